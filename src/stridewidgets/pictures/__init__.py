@@ -1,0 +1,1 @@
+"""Layouts drawn as SVG and as text. Nothing here needs Jupyter."""

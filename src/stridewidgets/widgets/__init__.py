@@ -1,0 +1,1 @@
+"""The live faces: Python draws, and the browser moves highlights."""

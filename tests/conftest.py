@@ -1,3 +1,9 @@
+"""Shared fixtures. Jupyter and Playwright load only when a test asks for them, so that the other
+tests run on a machine that has neither."""
+
+import os
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -8,3 +14,53 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in getattr(item, "fixturenames", ()):
+            item.add_marker("browser")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    give_up = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        give_up("browser tests need Playwright: pip install '.[test]'")
+    from browser import launch_chromium
+
+    with sync_playwright() as playwright:
+        browser = launch_chromium(playwright)
+        if browser is None:
+            give_up("no browser: install Chromium or Chrome, or run `playwright install chromium`")
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """A blank page. A console error, or a request that would leave the machine, fails the test."""
+    from browser import watched_page
+
+    with watched_page(chromium) as page:
+        yield page
+
+
+@pytest.fixture(scope="session")
+def lab_server(chromium, tmp_path_factory):
+    from browser import serve
+
+    with serve(tmp_path_factory.mktemp("lab")) as server:
+        yield server
+
+
+@pytest.fixture
+def lab(lab_server, page):
+    """JupyterLab in that page: see `browser.Lab`."""
+    from browser import Lab
+
+    lab = Lab(lab_server, page)
+    yield lab
+    lab.close()

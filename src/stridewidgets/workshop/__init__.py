@@ -1,0 +1,1 @@
+"""What a workshop needs around the lessons: copying, serving, checking and exporting them."""

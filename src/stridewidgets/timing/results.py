@@ -1,0 +1,242 @@
+"""What a timing found, as values and as text."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ..reasons import counted, format_bytes
+
+Bundle = tuple[dict[str, str], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One case, in seconds per call. Half of its samples lie between `low` and `high`."""
+
+    label: str
+    median: float
+    low: float
+    high: float
+    samples: int
+    nbytes: int | None
+    device: str
+    operations: str  # the names of the torch functions that it calls
+    largest: int  # its largest tensor, in bytes
+
+    @property
+    def gb_per_second(self) -> float | None:
+        return self.nbytes / self.median / 1e9 if self.nbytes else None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Result:
+    """What a comparison and a sweep share: their conditions, their recording and their display."""
+
+    date: str | None = None  # only a recording has one
+    experiment: str | None = None
+    recording: Self | None = field(default=None, compare=False)
+
+    @property
+    def parts(self) -> Sequence["Comparison"]:
+        raise NotImplementedError
+
+    @property
+    def timings_of_all_parts(self) -> list[Timing]:
+        return [timing for part in self.parts for timing in part.timings]
+
+    @property
+    def device(self) -> str:
+        """Where the work ran. When the cases differ, each is named with its own device."""
+        places = list(dict.fromkeys(timing.device for timing in self.timings_of_all_parts))
+        return places[0] if len(places) == 1 else "mixed devices"
+
+    def title(self, timing: Timing) -> str:
+        return str(timing.label) + ("" if timing.device == self.device else f" [{timing.device}]")
+
+    @property
+    def heading(self) -> str:
+        return f"{f'Recorded {self.date}' if self.date else 'Measured'} on {self.device}"
+
+    @property
+    def conditions(self) -> str:
+        first = self.parts[0]
+        largest = max(timing.largest for timing in self.timings_of_all_parts)
+        size = f", tensors up to {format_bytes(largest)}" if largest else ""
+        return f"torch {first.torch_version}, {counted(first.threads, 'CPU thread')}{size}"
+
+    def with_recording(self, experiment: str) -> Self:
+        """Show the course's recording of this experiment too, unless the cases were changed."""
+        from .recordings import recording_of
+
+        return replace(self, experiment=experiment, recording=recording_of(experiment, self))
+
+    def table(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        text = f"{self.heading} ({self.conditions})\n{self.table()}"
+        if self.experiment:
+            text += f"\n\n{self.recording or NO_RECORDING}"
+        return text
+
+    def png(self) -> bytes:
+        """The chart, at twice the size at which a notebook shows it."""
+        from .charts import png  # matplotlib is slow to import, and text does not need it
+
+        return png(self)
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
+        return data, {"image/png": {"width": CHART_WIDTH, "alt": repr(self)}}
+
+
+CHART_WIDTH = 700
+NO_RECORDING = "No recording matches these cases."
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    """Cases timed together. `beaten` are those that the fastest one clearly beat."""
+
+    timings: tuple[Timing, ...]
+    ceilings: tuple[Timing, ...]
+    beaten: tuple[str, ...]
+    threads: int
+    torch_version: str
+
+    @property
+    def parts(self) -> Sequence["Comparison"]:
+        return [self]
+
+    @property
+    def medians(self) -> dict[str, float]:
+        """Seconds per call, by label."""
+        return {timing.label: timing.median for timing in self.timings}
+
+    @property
+    def fastest(self) -> Timing:
+        return min(self.timings, key=lambda timing: timing.median)
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """Each median over the smallest, by label."""
+        return {label: median / self.fastest.median for label, median in self.medians.items()}
+
+    @property
+    def winner(self) -> str | None:
+        """The label that is clearly faster than all others, or None when the data cannot tell."""
+        return self.fastest.label if 0 < len(self.beaten) == len(self.timings) - 1 else None
+
+    @property
+    def verdict(self) -> str:
+        if len(self.timings) == 1:
+            return "one case, so nothing to compare"
+        if not self.beaten:
+            return "no clear difference"
+        if self.winner is None:
+            level = [str(label) for label in self.medians if label not in self.beaten]
+            return f"no clear difference between {', '.join(level[:-1])} and {level[-1]}"
+        runner_up = min(self.beaten, key=self.medians.__getitem__)
+        return f"{self.winner} is {format_ratio(self.ratios[runner_up])} as fast as {runner_up}"
+
+    def rows(self) -> list[list[str]]:
+        """A header, then the label and figures of each case and each ceiling."""
+        rows = [["", "median", "spread", "ratio", "GB/s"]]
+        for timing in self.timings + self.ceilings:
+            is_case = len(rows) <= len(self.timings)
+            rate = timing.gb_per_second
+            rows.append(
+                [
+                    self.title(timing) + ("" if is_case else " (ceiling)"),
+                    format_seconds(timing.median),
+                    f"±{(timing.high - timing.low) / 2 / timing.median:.0%}",
+                    format_ratio(timing.median / self.fastest.median) if is_case else "",
+                    format_number(rate) if rate else "",
+                ]
+            )
+        return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
+
+    def table(self) -> str:
+        return f"{_aligned(self.rows())}\n{self.verdict}"
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(Result):
+    """A comparison for each value of the quantity called `name`."""
+
+    name: str
+    values: tuple[Any, ...]
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def parts(self) -> Sequence[Comparison]:
+        return self.comparisons
+
+    @property
+    def medians(self) -> dict[str, list[float]]:
+        """Seconds per call at each value, by label; NaN where a value had no such case."""
+        labels = dict.fromkeys(timing.label for timing in self.timings_of_all_parts)
+        return {
+            label: [part.medians.get(label, math.nan) for part in self.parts] for label in labels
+        }
+
+    @property
+    def heading(self) -> str:
+        done, total = len(self.comparisons), len(self.values)
+        return super().heading + (f": {done} of {total} values done" if done < total else "")
+
+    def table(self) -> str:
+        rows = []
+        for value, part in zip(self.values, self.comparisons, strict=False):
+            figures = {timing.label: _time_and_rate(timing) for timing in part.timings}
+            rows.append(
+                [
+                    str(value),
+                    *(figures.get(label, "") for label in self.medians),
+                    "; ".join(map(_time_and_rate, part.ceilings)),
+                    part.device if part.device != self.device else "",
+                    "no clear difference" if part.winner is None else str(part.winner),
+                ]
+            )
+        header = [self.name, *map(str, self.medians), "dense copy (ceiling)", "device", "fastest"]
+        columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+        return _aligned(list(zip(*columns[: None if len(self.medians) > 1 else -1], strict=True)))
+
+
+def format_number(number: float) -> str:
+    """Three significant digits, with no exponent.
+
+    >>> format_number(12345.6), format_number(9.996), format_number(0.05)
+    ('12,300', '10.0', '0.0500')
+    """
+    rounded = float(f"{number:.3g}")
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(rounded)))}f}"
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{format_number(ratio)}×"
+
+
+def format_seconds(seconds: float) -> str:
+    """
+    >>> format_seconds(0.0009996), format_seconds(2.5e-7)
+    ('1.00 ms', '250 ns')
+    """
+    rounded = float(f"{seconds:.3g}")
+    power = min(max(-math.floor(math.log10(rounded) / 3), 0), 3)
+    return f"{format_number(rounded * 1000**power)} {('s', 'ms', 'µs', 'ns')[power]}"
+
+
+def _time_and_rate(timing: Timing) -> str:
+    rate = timing.gb_per_second
+    return format_seconds(timing.median) + (f", {format_number(rate)} GB/s" if rate else "")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "   ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for label, *cells in rows
+    )

@@ -27,10 +27,10 @@ def memory_of(tensor: Array) -> tuple[object, int, int]:
     owner: Any = tensor
     while not isinstance(owner, torch.Tensor):
         base = owner.base
-        if not isinstance(base, Array):
+        if not isinstance(base, torch.Tensor | np.ndarray):
             # NumPy's as_strided puts a plain object between an array and its base.
             base = getattr(base, "base", None)
-        if not isinstance(base, Array):
+        if not isinstance(base, torch.Tensor | np.ndarray):
             low, high = byte_bounds(owner)
             return owner, low, (high - low) * (owner.size > 0)
         owner = base

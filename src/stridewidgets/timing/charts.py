@@ -79,7 +79,7 @@ def png(result: Result) -> bytes:
 def _heading(page: Page, x: float, y: float, room: float, result: Result) -> float:
     colour = RECORDED if result.date else LIVE
     y = page.text(x, y, result.heading, room * 0.9, color=colour, weight="bold")
-    return page.text(x, y, result.conditions, room * 1.1, color=MUTED, size=12)
+    return page.text(x, y, result.conditions, room * 1.18, color=MUTED, size=12)
 
 
 def _bars(page: Page, y: float, result: Comparison) -> float:

@@ -23,6 +23,7 @@ MARGIN = 1.1  # where in memory a tensor happens to lie can change its speed by 
 # A sample is short, so that most escape the scheduler, yet long beside the wait for a device.
 SAMPLE_SECONDS = 0.001
 ACCELERATOR_SAMPLE_SECONDS = 0.005
+CACHE_MATTERS_SECONDS = 0.005  # a longer call spends little of its time refilling the cache
 LARGEST_CEILING = 512 << 20  # bytes moved: well past a GPU's cache
 
 
@@ -90,13 +91,14 @@ class _Sampler:
                 f"make its tensors with device='{wanted}', or leave device out"
             )
         self.queues = accelerators(self.devices)
-        self.timer = timeit.Timer(case, timer=self.clock)
+        self.timer = timeit.Timer(case, timer=perf_counter)
         self.samples: list[float] = []
+        self.returns: list[float] = []
         self.calls, before = 1, 0
         while self.calls > 2 * before:
             before = self.calls
             self.sample()
-        self.samples.clear()
+        self.samples, self.returns = [], []
 
     def clock(self) -> float:
         """The time once all queued work is done."""
@@ -106,7 +108,12 @@ class _Sampler:
 
     def sample(self) -> None:
         with _blaming(self.label):
-            each = max(self.timer.timeit(self.calls) / self.calls, 1e-9)
+            # Otherwise the cache holds the previous case's tensors, and favours those who share.
+            if self.samples and self.samples[-1] < CACHE_MATTERS_SECONDS:
+                self.timer.timeit(1)
+            start = self.clock()
+            self.returns.append(max(self.timer.timeit(self.calls) / self.calls, 1e-9))
+            each = max((self.clock() - start) / self.calls, 1e-9)
         self.samples.append(each)
         # Refit every time: a slow start (a compilation, a busy moment) must not fix the count.
         length = ACCELERATOR_SAMPLE_SECONDS if self.queues else SAMPLE_SECONDS
@@ -119,6 +126,7 @@ class _Sampler:
             median=median,
             low=low,
             high=high,
+            unsynchronised=statistics.median(self.returns),
             samples=len(self.samples),
             nbytes=self.nbytes,
             device=" + ".join(map(device_name, self.devices)),

@@ -19,6 +19,7 @@ class Timing:
     median: float
     low: float
     high: float
+    unsynchronised: float  # what a stopwatch reads if it does not wait for the device
     samples: int
     nbytes: int | None
     device: str
@@ -132,14 +133,16 @@ class Comparison(Result):
     @property
     def verdict(self) -> str:
         if len(self.timings) == 1:
-            return "one case, so nothing to compare"
+            returns, done = map(format_seconds, (self.fastest.unsynchronised, self.fastest.median))
+            return f"a call returns after {returns}, and its work is done after {done}"
         if not self.beaten:
             return "no clear difference"
         if self.winner is None:
-            level = [str(label) for label in self.medians if label not in self.beaten]
+            level = [f"“{label}”" for label in self.medians if label not in self.beaten]
             return f"no clear difference between {', '.join(level[:-1])} and {level[-1]}"
         runner_up = min(self.beaten, key=self.medians.__getitem__)
-        return f"{self.winner} is {format_ratio(self.ratios[runner_up])} as fast as {runner_up}"
+        ratio = format_ratio(self.ratios[runner_up])
+        return f"“{self.winner}” is {ratio} as fast as “{runner_up}”"
 
     def rows(self) -> list[list[str]]:
         """A header, then the label and figures of each case and each ceiling."""

@@ -75,3 +75,16 @@ def why_not_contiguous(layout: Layout) -> str | None:
     if last.step != 1:
         return f"dim {last.dims[-1]} moves fastest, so it needs stride 1 but has {last.step}"
     return why_no_merge(layout, layout.runs[-2].dims[-1], last.dims[0])
+
+
+def why_reordered(before: Layout, after: Layout) -> str:
+    """Why a copy was needed for a layout that is not row-major, such as channels-last.
+
+    >>> print(why_reordered(Layout((2, 3), (3, 1)), Layout((2, 3), (1, 2))))
+    the dims are stored in the order (0, 1) but are needed in the order (1, 0)
+    """
+    has, needs = (
+        tuple(dim for dim in layout.memory_order if layout.shape[dim] > 1)
+        for layout in (before, after)
+    )
+    return f"the dims are stored in the order {has} but are needed in the order {needs}"

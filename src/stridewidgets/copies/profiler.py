@@ -1,0 +1,245 @@
+"""Record the operations that move data. Every use of torch's unstable interfaces is here."""
+
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter_ns
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from ..layout import Layout
+
+MOVERS = ("cat", "flip", "roll", "gather", "index_select")  # they move data without `copy_`
+
+_AUTOGRAD: Any = torch.autograd  # its private names have no types
+_WATCHED = {f"aten::{name}" for name in ("copy_", *MOVERS)}
+_NODE = "autograd::engine::evaluate_function: "
+_MARK = "stridewidgets::clock"
+_PROFILER_LOG = re.compile(rb"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n")
+
+
+class Operand(NamedTuple):
+    layout: Layout
+    dtype: torch.dtype
+    device: torch.device
+
+
+@dataclass(frozen=True)
+class Move:
+    """One call of `copy_` or of a data mover. Moments are on the `perf_counter_ns` clock."""
+
+    path: tuple[str, ...]  # the operations in progress, outermost first, ending with this one
+    operands: tuple[Operand, ...]
+    dim: int | None  # the operation's dimension argument
+    reshaped_to: tuple[int, ...] | None  # the shape that `reshape` was copying for
+    duration_ns: int
+    moment: int
+    node_moment: int | None  # when its backward node began; None outside backward
+    forward_moment: int | None  # when that node was made; None if before the recording
+
+
+class Trace(NamedTuple):
+    moves: list[Move]
+    total_ns: int
+    clock: Literal["time", "device time"] | None  # None where the durations would mislead
+
+
+class Recording:
+    """Torch's profiler, kept quiet, with a mark at each end that ties its clock to Python's."""
+
+    def start(self) -> None:
+        with _unstable():
+            busy = _AUTOGRAD._profiler_enabled() or _AUTOGRAD.profiler._is_profiler_enabled
+            self._marker = torch._C._profiler._RecordFunctionFast(_MARK)
+        if busy:
+            raise RuntimeError(
+                "find_copies cannot start inside another profiler or another find_copies block, "
+                "because torch runs one profiler at a time: move it outside that block"
+            )
+        # Starting CUDA here would cost a program that never uses it seconds and device memory.
+        device = "cuda" if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
+        if device:
+            torch.cuda.synchronize()  # earlier work must not count towards the block's time
+        with _unstable(), _quiet():
+            self._profile = _AUTOGRAD.profiler.profile(
+                record_shapes=True, use_kineto=True, use_device=device
+            )
+            self._profile.__enter__()
+        self._marks = self._mark()
+
+    def stop(self) -> Trace:
+        with _unstable():
+            if _AUTOGRAD._profiler_enabled():
+                self._marks += self._mark()
+                with _quiet():
+                    self._profile.__exit__(None, None, None)
+                reader = _Reader(self._profile.kineto_results, self._marks)
+                if reader.is_whole:
+                    return reader.trace()
+        raise RuntimeError(
+            "another profiler ran inside the find_copies block and discarded its recording, "
+            "because torch runs one profiler at a time: move that profiler outside the block"
+        )
+
+    def _mark(self) -> list[int]:
+        # Several, because a first call is slow and any one may be interrupted.
+        moments = []
+        for _ in range(4):
+            with self._marker:
+                moments.append(perf_counter_ns())
+        return moments
+
+
+class _Reader:
+    """Turns the profiler's tree of events into moves, asking each event as little as possible."""
+
+    def __init__(self, results: Any, marks: list[int]) -> None:
+        self._results, self._marks = results, marks
+        self._mark_events: list[Any] = []
+        self._watched: list[Any] = []
+        self._producers: dict[int, Any] = {}
+        pending, last_node = results.experimental_event_tree()[::-1], {}
+        while pending:
+            event = pending.pop()
+            name = event.name
+            if name in _WATCHED:
+                self._watched.append(event)
+            elif name == _MARK:
+                self._mark_events.append(event)
+            elif name.startswith(_NODE):
+                # AccumulateGrad has no forward operation. It runs straight after the node that
+                # produced its gradient, whose forward line is the one that used the parameter.
+                if not name.endswith("AccumulateGrad"):
+                    last_node[event.start_tid] = event
+                self._producers[event.correlation_id] = last_node.get(event.start_tid, event)
+            if name != "aten::copy_":  # whatever a copy does inside is part of that one copy
+                pending += event.children[::-1]
+        self.is_whole = len(self._mark_events) == len(marks)
+
+    def trace(self) -> Trace:
+        moves = [move for move in map(self._move, self._watched) if move]
+        devices = {operand.device.type for move in moves for operand in move.operands}
+        if self._device_ns and "cuda" in devices:
+            return Trace(moves, self._device_ns.total(), "device time")
+        half = len(self._marks) // 2
+        total = self._marks[half] - self._marks[half - 1]
+        return Trace(moves, total, "time" if devices <= {"cpu"} and not self._device_ns else None)
+
+    def _move(self, event: Any) -> Move | None:
+        inputs = event.extra_fields.inputs
+        tensors = inputs[0] if isinstance(inputs[0], list) else inputs
+        tensors = [tensor for tensor in tensors if hasattr(tensor, "strides")]
+        # Sparse and nested tensors are recorded without strides.
+        if not tensors or any(len(tensor.sizes) != len(tensor.strides) for tensor in tensors):
+            return None
+        chain, node, outer = [], None, event
+        while outer and not node:
+            if outer.name.startswith(_NODE):
+                node = outer
+            if node or outer.name.startswith("aten::"):
+                chain.append(outer)
+            outer = outer.parent
+        path = tuple(link.name.rpartition("::")[2].split(": ")[-1] for link in reversed(chain))
+        reshaped = path[-3:] == ("reshape", "clone", "copy_")
+        # The clone is what a program without the copy would save: it includes the allocation.
+        timed = chain[1] if path[-2:] == ("clone", "copy_") else event
+        return Move(
+            path=path,
+            operands=tuple(Operand(Layout(t.sizes, t.strides), t.dtype, t.device) for t in tensors),
+            dim=next((value for value in inputs if type(value) is int), None),
+            reshaped_to=tuple(self._flat(chain[2]).concrete_inputs()[1]) if reshaped else None,
+            duration_ns=self._on_device(timed) if self._device_ns else timed.duration_time_ns,
+            moment=self._moment(_middle(event)),
+            node_moment=self._moment(node.start_time_ns) if node else None,
+            forward_moment=self._forward_moment(node) if node else None,
+        )
+
+    def _forward_moment(self, node: Any) -> int | None:
+        node = self._producers[node.correlation_id]
+        key = self._flat(node).fwd_thread_id(), node.extra_fields.sequence_number
+        maker = self._makers.get(key)
+        return self._moment((maker.start_ns() + maker.end_ns()) // 2) if maker else None
+
+    @cached_property
+    def _makers(self) -> dict[tuple[int, int], Any]:
+        """Operations carry the number of their thread's next node, so the last one made it."""
+        numbered = [e for e in self._flat_events if e.sequence_nr() >= 0 and not e.fwd_thread_id()]
+        numbered.sort(key=lambda event: event.start_ns())
+        return {(event.start_thread_id(), event.sequence_nr()): event for event in numbered}
+
+    @cached_property
+    def _flat_events(self) -> list[Any]:
+        """The same events as a list. The tree lacks list arguments, threads and kernel times."""
+        return list(self._results.events())
+
+    @cached_property
+    def _flat_by_id(self) -> dict[int, Any]:
+        # Device events have ids of their own, which clash with those of operations.
+        wanted = ("aten::reshape", _NODE)
+        return {e.correlation_id(): e for e in self._flat_events if e.name().startswith(wanted)}
+
+    def _flat(self, event: Any) -> Any:
+        return self._flat_by_id[event.correlation_id]
+
+    @cached_property
+    def _device_ns(self) -> Counter[int]:
+        """The time of the kernels that each operation launched."""
+        times: Counter[int] = Counter()
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            for event in self._flat_events:
+                if event.device_type().name == "CUDA" and not event.is_user_annotation():
+                    times[event.linked_correlation_id()] += event.duration_ns()
+        return times
+
+    def _on_device(self, event: Any) -> int:
+        if not event.name.startswith("aten::"):
+            return 0
+        return self._device_ns[event.correlation_id] + sum(map(self._on_device, event.children))
+
+    def _moment(self, profiler_ns: int) -> int:
+        (first, start), (last, end) = self._anchors
+        return start + (profiler_ns - first) * (end - start) // (last - first)
+
+    @cached_property
+    def _anchors(self) -> list[tuple[int, int]]:
+        """The briefest mark at each end, on the profiler's clock and on Python's."""
+        pairs = list(zip(self._mark_events, self._marks, strict=True))
+        ends = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+        briefest = (min(end, key=lambda pair: pair[0].duration_time_ns) for end in ends)
+        return [(_middle(event), moment) for event, moment in briefest]
+
+
+def _middle(event: Any) -> int:
+    """The moment furthest from the neighbouring lines, so a small clock error does no harm."""
+    return int(event.start_time_ns + event.duration_time_ns // 2)
+
+
+@contextmanager
+def _unstable() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError) as error:
+        raise RuntimeError(
+            f"find_copies cannot read the profiler of torch {torch.__version__}, whose private "
+            "interface has changed: use torch 2.11 to 2.14, or a newer stridewidgets. "
+            "The rest of the package does not use that interface"
+        ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Drop the profiler's log lines, which C++ writes straight to stderr, and pass on the rest."""
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.write(_PROFILER_LOG.sub(b"", held.read()))

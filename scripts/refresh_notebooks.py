@@ -1,13 +1,11 @@
 """Run notebooks and store their outputs, in a form that shows pictures before anything is run."""
 
 import argparse
-import re
 import sys
 import time
 from pathlib import Path
 
 import nbformat
-from nbclient.exceptions import CellExecutionError
 
 from stridewidgets.workshop.course import lessons
 from stridewidgets.workshop.running import run
@@ -18,7 +16,6 @@ METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
 }
-COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def refresh(path: Path) -> None:
@@ -41,9 +38,9 @@ def main() -> int:
         started = time.perf_counter()
         try:
             refresh(path)
-        except CellExecutionError as error:
+        except RuntimeError as error:
             failures += 1
-            print(f"{path.name} was left as it is. {COLOUR.sub('', str(error))}", file=sys.stderr)
+            print(f"{path.name} was left as it is. {error}", file=sys.stderr)
         else:
             seconds = time.perf_counter() - started
             print(f"{path.name}: {seconds:.0f} s, {path.stat().st_size / 1000:.0f} kB")

@@ -1,8 +1,7 @@
-"""Find the course, copy it for a learner and open it in JupyterLab."""
+"""Find the course and copy it for a learner."""
 
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,12 +12,15 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SOURCE = (_PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parents[1]) / "notebooks"
 
 
-def lessons() -> list[Path]:
-    return sorted(SOURCE.glob("[0-9]*.ipynb"))
+def lessons(folder: Path = SOURCE) -> list[Path]:
+    """The notebooks whose names start with a digit, in order."""
+    return sorted(folder.glob("[0-9]*.ipynb"))
 
 
-def copy_course(folder: Path) -> list[Path]:
-    """Copy the lessons that `folder` lacks, and return the copies."""
+def copy_course(folder: Path) -> str:
+    """Copy the lessons that `folder` lacks, and say what was done."""
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; name a folder for the course")
     folder.mkdir(parents=True, exist_ok=True)
     missing = [lesson for lesson in lessons() if not os.path.lexists(folder / lesson.name)]
     for lesson in missing:
@@ -26,24 +28,7 @@ def copy_course(folder: Path) -> list[Path]:
         with TemporaryDirectory(prefix=".copying-", dir=folder) as staging:
             whole = shutil.copyfile(lesson, Path(staging, lesson.name))
             whole.rename(folder / lesson.name)
-    return [folder / lesson.name for lesson in missing]
-
-
-def lab(folder: Path, jupyter_options: Sequence[str]) -> None:
-    """Serve the learner's copy until JupyterLab is shut down."""
-    from jupyterlab.labapp import LabApp
-
-    copied = len(copy_course(folder))
-    kept = len(lessons()) - copied
-    print(f"Your course is in {folder.resolve()}: {copied} notebooks copied, {kept} kept.")
-    if kept:
-        print("To get a fresh copy of a notebook, rename or delete yours and start again.")
-    defaults = {
-        "--ServerApp.root_dir": str(folder.resolve()),
-        "--ServerApp.allow_root": "True",  # a container or a rented GPU often has no other user
-        "--LabApp.default_url": f"/lab/tree/{START}",
-        "--ContentsManager.pre_save_hook": "stridewidgets.workshop.saving.before_save",
-    }
-    given = {option.partition("=")[0] for option in jupyter_options}
-    ours = [f"{name}={value}" for name, value in defaults.items() if name not in given]
-    LabApp.launch_instance([*ours, *jupyter_options])
+    kept = len(lessons()) - len(missing)
+    report = f"Your course is in {folder.resolve()} ({len(missing)} copied, {kept} already there)."
+    advice = "\nFor a fresh copy of a notebook, rename or delete yours and run this again."
+    return report + advice if kept else report

@@ -1,14 +1,21 @@
 """Run a notebook in a fresh kernel."""
 
 import os
+import re
 from tempfile import TemporaryDirectory
 
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, CellTimeoutError
 from nbformat import NotebookNode
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def run(notebook: NotebookNode, **variables: str) -> None:
-    """Fill in the outputs, in place. `variables` are added to the kernel's environment."""
+    """Fill in the outputs, in place. `variables` are added to the kernel's environment.
+
+    Raises RuntimeError if the kernel dies, or a cell fails without the tag `raises-exception`.
+    """
     client = NotebookClient(
         notebook,
         kernel_name="python3",
@@ -19,4 +26,7 @@ def run(notebook: NotebookNode, **variables: str) -> None:
         extra_arguments=["--log-level=ERROR", "--HistoryManager.enabled=False"],
     )
     with TemporaryDirectory() as scratch:  # for any file that a lesson writes
-        client.execute(cwd=scratch, env={**os.environ, **variables})
+        try:
+            client.execute(cwd=scratch, env={**os.environ, **variables})
+        except (CellExecutionError, CellTimeoutError) as error:
+            raise RuntimeError(_COLOUR.sub("", str(error))) from None

@@ -1,0 +1,21 @@
+# conda env create && conda activate stridewidgets && stridewidgets lab
+name: stridewidgets
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pytorch>=2.11 # not pytorch-cpu, which would rule out a GPU
+  - numpy>=2
+  - matplotlib-base>=3.8
+  - anywidget>=0.9.18
+  - ipywidgets>=8
+  - jupyterlab>=4.2
+  - einops>=0.8
+  - safetensors>=0.4
+  # `pytest notebooks` checks every lesson in this environment
+  - pytest>=8
+  - nbval>=0.11
+  - pip
+  - pip:
+      - -e .

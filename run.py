@@ -1,0 +1,65 @@
+"""Set up a virtual environment in .venv, then open the course or run its tests.
+
+python3 run.py [JUPYTER OPTIONS]      open your copy of the course in JupyterLab
+python3 run.py test [PYTEST OPTIONS]  run the tests
+python3 run.py setup                  only install, with the test tools
+python3 run.py doctor                 any `stridewidgets` command: lab, copy, doctor, export
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+
+
+def install(for_tests: bool) -> None:
+    """Install this checkout, unless that was done since it last moved or pyproject.toml changed."""
+    stamp = VENV / ("installed-for-tests" if for_tests else "installed")
+    wanted = os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()
+    if Path(PYTHON).exists() and stamp.exists() and stamp.read_bytes() == wanted:
+        return
+    print(f"Installing into {VENV}. PyTorch is a large download the first time.", flush=True)
+    # pip is the last thing that venv makes, so this also mends an interrupted first run.
+    if not (Path(PYTHON).exists() and any(Path(PYTHON).parent.glob("pip*"))):
+        venv.create(VENV, clear=True, with_pip=True, symlinks=os.name != "nt")
+    target = ".[test]" if for_tests else "."
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", target], cwd=ROOT):
+        sys.exit("pip could not install the course; its message is above. Run this again to retry.")
+    for done in (stamp, VENV / "installed"):
+        done.write_bytes(wanted)
+
+
+def hand_over(arguments: list[str], folder: Path) -> int:
+    child = subprocess.Popen([PYTHON, "-m", *arguments], cwd=folder)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the child, which decides
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    return child.wait()
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before anything checks)
+        sys.exit(f"The course needs Python 3.11 or newer; this is {sys.version.split()[0]}.")
+    command = arguments[0] if arguments and not arguments[0].startswith("-") else None
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(__doc__)
+        return 0
+    if command not in (None, "test", "setup", "lab", "copy", "doctor", "export"):
+        sys.exit(f"There is no command {command!r}.\n\n{__doc__}")
+    install(for_tests=command in ("test", "setup"))
+    if command == "setup":
+        return 0
+    if command == "test":
+        return hand_over(["pytest", *arguments[1:]], ROOT)
+    if command is None:
+        arguments = ["lab", str(ROOT / "stridewidgets-course"), *arguments]
+    return hand_over(["stridewidgets", *arguments], Path.cwd())
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

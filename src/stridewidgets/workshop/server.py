@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jupyter_server.serverapp import ServerApp
+from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from traitlets.config.loader import KVArgParseConfigLoader
 
@@ -16,8 +16,8 @@ def serve(folder: Path, jupyter_options: Sequence[str]) -> None:
     # Jupyter's own parser knows which options take a value, and what each short form sets.
     parser = KVArgParseConfigLoader(
         list(jupyter_options),
-        aliases={**ServerApp.aliases, **LabApp.aliases},
-        flags={**ServerApp.flags, **LabApp.flags},
+        aliases={**serverapp.aliases, **LabApp.aliases},
+        flags={**serverapp.flags, **LabApp.flags},
     )
     given = parser.load_config()
     if parser.extra_args:

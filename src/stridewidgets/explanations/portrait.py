@@ -1,0 +1,80 @@
+"""Explain one tensor: what kind of layout it has, and why."""
+
+from collections.abc import Iterator
+from weakref import ref
+
+import torch
+
+from ..layout import Layout
+from ..pictures.subject import Subject
+from ..reasons import counted, format_bytes, kind_of, why_not_contiguous
+from ..strided import Array
+from ..tensors import Snapshot
+from .advice import about_result
+from .faces import Row
+from .results import Explanation, Fix
+from .trace import Memory, Value
+
+_LARGEST_DRAWN = 64  # slots
+
+
+def portray(tensor: Array, name: str) -> Explanation:
+    snapshot = Snapshot.of(tensor)
+    snapshot.require_in_storage()
+    layout = snapshot.layout
+    reason = why_not_contiguous(layout) or _why_contiguous(layout)
+    runs = layout.runs
+    broken = None
+    if not layout.is_contiguous and runs[-1].step == 1:
+        broken = runs[-2].dims[-1], runs[-1].dims[0]
+    said: list[str | Fix] = [*_traits(layout), _cost(snapshot)]
+    if isinstance(tensor, torch.Tensor):
+        said += about_result(Value("_t0_", snapshot, Memory(ref(tensor), None), name=name), None)
+    small = 0 < layout.numel <= _LARGEST_DRAWN and snapshot.slots <= _LARGEST_DRAWN
+    return Explanation(
+        "view",
+        reason,
+        layout,
+        Row("", f"{name} is {kind_of(layout)}"),
+        (Row("", name, layout, reason, broken),),
+        notes=tuple(item for item in said if isinstance(item, str)),
+        fixes=tuple(item for item in said if isinstance(item, Fix)),
+        subject=Subject(name, snapshot) if small else None,
+    )
+
+
+def _why_contiguous(layout: Layout) -> str:
+    if layout.numel <= 1:
+        return f"with {counted(layout.numel, 'element')}, no stride is ever used"
+    return f"index order visits positions {layout.span[0]} to {layout.span[-1]}, one after another"
+
+
+def _traits(layout: Layout) -> Iterator[str]:
+    if layout.numel <= 1:
+        return
+    if layout.is_dense and not layout.is_contiguous:
+        yield f"No gaps, only another order: permute{layout.memory_order} is contiguous."
+    if layout.is_contiguous and layout.is_channels_last:
+        yield "It is channels-last too, since the two orders differ only in dimensions of size 1."
+    for dim in layout.broadcast_dims:
+        yield f"Stride 0 on dim {dim}: its {layout.shape[dim]:,} entries all read the same slots."
+    if layout.has_overlapping_steps:
+        yield "Different indices land on the same slot, so a write to one changes the others."
+    if layout.is_reversed:
+        yield "A negative stride steps backwards. torch.from_numpy refuses it: pass a .copy()."
+    merging = [f"dims {run.dims[0]} to {run.dims[-1]}" for run in layout.runs if run.dims[1:]]
+    if len(layout.runs) > 1:
+        can = f"only {' and '.join(merging)}" if merging else "no dimensions"
+        yield f"{len(layout.runs)} runs: view can merge {can}, and can split any."
+    elif merging:
+        yield "One run: view can merge and split its dimensions freely."
+
+
+def _cost(snapshot: Snapshot) -> str:
+    slots, held = snapshot.layout.slots_read, format_bytes(snapshot.storage.nbytes)
+    if slots is None:
+        return f"It keeps {held} of storage alive."
+    used = slots * snapshot.itemsize
+    share = "all" if used == snapshot.storage.nbytes else f"{format_bytes(used)} of the"
+    copy = f" A copy would take {format_bytes(snapshot.nbytes)}." * (snapshot.nbytes > used)
+    return f"It reads {share} {held} that it keeps alive.{copy}"

@@ -9,7 +9,7 @@ dependencies:
   - numpy>=2
   - matplotlib-base>=3.8
   - anywidget>=0.9.18
-  - ipywidgets>=8
+  - ipywidgets>=7.7
   - jupyterlab>=4.2
   - einops>=0.8
   - safetensors>=0.4

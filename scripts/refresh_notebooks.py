@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 
 from stridewidgets.workshop.course import lessons
-from stridewidgets.workshop.running import run
+from stridewidgets.workshop.running import read, run
 from stridewidgets.workshop.saving import freeze
 
 # The same on every machine, so that a refresh changes only what the cells print.
@@ -19,7 +19,7 @@ METADATA = {
 
 
 def refresh(path: Path) -> None:
-    notebook = nbformat.read(path, as_version=4)
+    notebook = read(path)
     run(notebook)
     freeze(notebook)
     notebook.metadata = nbformat.from_dict(METADATA)
@@ -38,7 +38,7 @@ def main() -> int:
         started = time.perf_counter()
         try:
             refresh(path)
-        except RuntimeError as error:
+        except (OSError, RuntimeError) as error:
             failures += 1
             print(f"{path.name} was left as it is. {error}", file=sys.stderr)
         else:

@@ -119,6 +119,14 @@ def serious_violations(page, selector):
     ]
 
 
+def expect_walk_to_play(walk):
+    walk.get_by_role("button", name="Next step").click()
+    counter = walk.locator(".sw-count")
+    before = counter.inner_text()
+    walk.get_by_role("button", name="Play").click()
+    expect(counter).not_to_have_text(before)
+
+
 class Lab:
     """One JupyterLab tab with one notebook open. Cells are numbered from 0."""
 

@@ -21,9 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments, jupyter_options = ours, arguments[len(ours) :]
     try:
         return _run(_parser().parse_args(arguments), jupyter_options)
-    except OSError as error:
+    except (OSError, RuntimeError) as error:
         print(f"stridewidgets: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
 
 
 def _run(options: argparse.Namespace, jupyter_options: list[str]) -> int:
@@ -35,8 +37,8 @@ def _run(options: argparse.Namespace, jupyter_options: list[str]) -> int:
     if options.command == "export":
         from .workshop.export import export
 
-        return 0 if export(options.notebooks, options.folder) else 1
-    if options.command == "lab":
+        export(options.notebooks, options.folder)
+    elif options.command == "lab":
         from .workshop.server import serve
 
         serve(options.folder, jupyter_options)

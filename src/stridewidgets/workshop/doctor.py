@@ -46,13 +46,12 @@ def _versions() -> str:
 
 
 def _course() -> str:
-    import nbformat
-
     from .course import SOURCE, START, lessons
+    from .running import read
 
     if SOURCE / START not in lessons():
         raise RuntimeError(f"{SOURCE / START} is missing")
-    return f"{len([nbformat.read(lesson, as_version=4) for lesson in lessons()])} notebooks"
+    return f"{len([read(lesson) for lesson in lessons()])} notebooks"
 
 
 def _device() -> str:

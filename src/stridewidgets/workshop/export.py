@@ -1,23 +1,22 @@
 """Write lessons as linked web pages that need no network and no kernel."""
 
 import re
-import sys
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-import nbformat
 from nbconvert import HTMLExporter
+from nbformat import NotebookNode
 
 from . import course
-from .running import run
+from .running import read, run
 from .saving import WIDGET_VIEW
 
 _MARK = '<meta content="stridewidgets" name="generator"/>'  # as nbconvert writes it
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 
 
-def export(source: Path, folder: Path) -> bool:
-    """Write a page for each lesson, the first also as index.html. False if a lesson fails."""
+def export(source: Path, folder: Path) -> None:
+    """Run each lesson in `source` and write its page, the first one also as index.html."""
     lessons = course.lessons(source)
     if not lessons:
         raise FileNotFoundError(f"{source} holds no lessons, which have names like {course.START}")
@@ -28,7 +27,7 @@ def export(source: Path, folder: Path) -> bool:
             raise FileExistsError(f"{page} is not from an export; move it or choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
 
-    notebooks = [nbformat.read(lesson, as_version=4) for lesson in lessons]
+    notebooks = [read(lesson) for lesson in lessons]
     contents = [
         {"address": quote(page.name), "title": _title(notebook) or page.stem}
         for page, notebook in zip(pages, notebooks, strict=True)
@@ -40,8 +39,7 @@ def export(source: Path, folder: Path) -> bool:
         try:
             run(notebook, STRIDEWIDGETS_STANDALONE="1")
         except RuntimeError as error:
-            print(f"{lesson.name} was not exported. {error}", file=sys.stderr)
-            return False
+            raise RuntimeError(f"{lesson.name} did not run. {error}") from None
         facts = {"contents": contents, "number": number, "widget_view": WIDGET_VIEW}
         html, _ = exporter.from_notebook_node(notebook, facts)
         html = _link_pages(html, {lesson.stem for lesson in lessons})
@@ -49,10 +47,9 @@ def export(source: Path, folder: Path) -> bool:
             path.write_text(html, encoding="utf-8")
         print(page, flush=True)
     print(f"Open {index.resolve().as_uri()}")
-    return True
 
 
-def _title(notebook: nbformat.NotebookNode) -> str:
+def _title(notebook: NotebookNode) -> str:
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     heading = re.search(r"^# (.+)", prose, re.MULTILINE)
     return heading[1].replace("`", "") if heading else ""

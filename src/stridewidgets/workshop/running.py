@@ -1,14 +1,25 @@
-"""Run a notebook in a fresh kernel."""
+"""Read a notebook, and run it in a fresh kernel."""
 
+import logging
 import os
 import re
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError
 from nbformat import NotebookNode
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def read(path: Path) -> NotebookNode:
+    try:
+        notebook: NotebookNode = nbformat.read(path, as_version=4)
+    except (ValueError, nbformat.ValidationError) as error:
+        raise RuntimeError(f"{path} is not a notebook: {error}") from None
+    return notebook
 
 
 def run(notebook: NotebookNode, **variables: str) -> None:
@@ -23,7 +34,8 @@ def run(notebook: NotebookNode, **variables: str) -> None:
         store_widget_state=False,
         record_timing=False,
         coalesce_streams=True,
-        extra_arguments=["--log-level=ERROR", "--HistoryManager.enabled=False"],
+        extra_arguments=["--log-level=ERROR"],
+        log=logging.Logger("kernel", logging.CRITICAL),  # what it would log, it also raises
     )
     with TemporaryDirectory() as scratch:  # for any file that a lesson writes
         try:

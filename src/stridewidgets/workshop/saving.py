@@ -22,7 +22,7 @@ _LENGTH = r'<svg\b[^>]*?\s{}="(\d+(?:\.\d+)?)(px|pt)?"'
 
 def before_save(model: dict[str, Any], **_: object) -> None:
     """Jupyter's `pre_save_hook`."""
-    if model.get("type") != "notebook":
+    if model.get("type") != "notebook" or not model.get("content"):
         return
     for output in _rich_outputs(model["content"]):
         data = output["data"]

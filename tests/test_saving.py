@@ -45,7 +45,7 @@ def test_widget_becomes_a_sharp_picture_of_the_same_size(svg, width):
     assert output.data["text/plain"] == "a walk"
     assert output.metadata[PNG] == {"width": width}
     image = Image.open(BytesIO(b64decode(output.data[PNG])))
-    assert image.width == 2 * width
+    assert image.width == 1.5 * width
     assert image.convert("RGB").getpixel((9, 9)) == (255, 0, 0)
 
 

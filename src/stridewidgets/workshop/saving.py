@@ -15,7 +15,7 @@ from typing import Any
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 SVG, PNG = "image/svg+xml", "image/png"
 
-_ZOOM = 2  # sharp on a high-density screen
+_ZOOM = 1.5  # sharp enough on a dense screen, and a quarter smaller than at 2
 _LARGEST = 10_000_000  # pixels before zooming; a learner's own SVG can be any size
 _LENGTH = r'<svg\b[^>]*?\s{}="(\d+(?:\.\d+)?)(px|pt)?"'
 
@@ -78,7 +78,8 @@ def _rasterise(svg: str) -> tuple[str, int] | None:
         return None
     image = Image.open(BytesIO(drawn)).convert("RGB")
     png = BytesIO()
-    image.quantize(256, Image.Quantize.FASTOCTREE).save(png, "PNG")
+    # Median cut keeps neighbouring slots' colours apart, where the quicker octree merges them.
+    image.quantize(128, Image.Quantize.MEDIANCUT).save(png, "PNG")
     return b64encode(png.getvalue()).decode(), width
 
 

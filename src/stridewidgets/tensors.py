@@ -72,7 +72,7 @@ def stored_values(tensor: Array, positions: Sequence[int]) -> list[Any]:
     # Gathering bytes works for every dtype, and sees past the conjugate and negative flags.
     storage, size = tensor.untyped_storage(), tensor.itemsize
     slots = torch.empty(0, dtype=torch.uint8, device=tensor.device)
-    slots.set_(storage, 0, (storage.nbytes() // size, size))
+    slots.set_(storage, 0, (storage.nbytes() // size, size), (size, 1))
     picked = slots[torch.tensor(positions, device=tensor.device)].cpu()
     try:
         return picked.view(_STORED_AS.get(tensor.dtype, tensor.dtype)).flatten().tolist()

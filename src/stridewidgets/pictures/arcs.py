@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import hypot
+from itertools import pairwise
+from math import copysign, hypot
 
 from . import svg
 from .labels import signed
 from .panel import Hop
 
-_FIRST_RISE = 16
-_LEVEL = 22  # enough for a label between one dimension's arcs and the next
+_LOWEST_RISE = 14
+_LABEL = 18
 
 
 @dataclass(frozen=True)
@@ -21,28 +22,28 @@ class Arcs:
 
 
 def draw_arcs(hops: Sequence[Hop], xs: Sequence[float], pitch: float, floor: float) -> Arcs:
-    """Join the slot centres `xs`. The strip's top is at y = 0, and backward arcs hang at `floor`."""
-    # Each dimension has its own height, so labels never meet. Longer hops rise higher.
+    """Join the slot centres `xs`. The strip's top is y = 0, and backward arcs hang at `floor`."""
+    # Each distance has its own height, so labels never meet. Longer hops rise higher.
+    # A hop that skips has no label, and borrows the height of its dimension's other hops.
+    usual = {hop.dim: hop.distance for hop in hops if not hop.skipped}
+    kinds = [(hop.distance < 0, usual.get(hop.dim, 1)) for hop in hops]
     longest: dict[tuple[bool, int], float] = {}
-    for at, hop in enumerate(hops):
-        kind = (hop.distance < 0, hop.dim)
-        length = abs(xs[at + 1] - xs[at])
-        longest[kind] = max(longest.get(kind, -1), -0.5 if hop.skipped else length)
+    for kind, (start, end) in zip(kinds, pairwise(xs), strict=True):
+        longest[kind] = max(longest.get(kind, 0), abs(end - start))
     rises, room = {}, [0, 0]
     for kind in sorted(longest, key=longest.__getitem__):
         backward = kind[0]
-        rises[kind] = max(
-            room[backward] + _LEVEL - 18, _FIRST_RISE + min(int(longest[kind]) // 12, 14)
-        )
-        room[backward] = rises[kind] + 18
+        rises[kind] = max(room[backward] + 3, _LOWEST_RISE + min(int(longest[kind]) // 10, 20))
+        room[backward] = rises[kind] + _LABEL
+    # Leaving and landing a little apart keeps a slot's arcs from merging, or crossing its loop.
+    inset = pitch / 3 if any(hop.distance == 0 for hop in hops) else min(pitch / 8, 4)
 
     paths, spots, labels = [], [], {}
-    for at, hop in enumerate(hops):
-        backward = hop.distance < 0
-        kind, tone = (backward, hop.dim), svg.dim_tone(hop.dim)
+    for at, (hop, kind) in enumerate(zip(hops, kinds, strict=True)):
+        backward, tone = kind[0], svg.dim_tone(hop.dim)
         y, rise = (floor, rises[kind]) if backward else (-2, -rises[kind])
         dashes = ' stroke-dasharray="2 3"' * (hop.skipped > 0)
-        shape = _arc(xs[at], xs[at + 1], y, rise, pitch)
+        shape = _arc(xs[at], xs[at + 1], y, rise, inset, head=pitch >= 10)
         paths.append(f'<path d="{shape}" class="{tone}-line" stroke="{svg.TONES[tone]}"{dashes}/>')
         label = signed(hop.distance)
         half = svg.text_width(label, 13) / 2
@@ -60,17 +61,18 @@ def draw_arcs(hops: Sequence[Hop], xs: Sequence[float], pitch: float, floor: flo
     return Arcs(markup, room[False] + 2, room[True], spots)
 
 
-def _arc(start: float, end: float, y: float, rise: int, pitch: float) -> str:
-    # Leaving and landing a little apart keeps a slot's two arcs from merging.
-    inset = min(pitch / 8, 4) * (1 if end >= start else -1)
-    spread = 13 if start == end else 0  # a hop of zero is a loop
-    start, end = (start - inset, end + inset) if spread else (start + inset, end - inset)
+def _arc(start: float, end: float, y: float, rise: int, inset: float, head: bool) -> str:
+    if start == end:  # a hop of zero is a loop
+        spread, inset = 16, -3
+    else:
+        spread, inset = 0, copysign(inset, end - start)
+    start, end = start + inset, end - inset
     pull = rise * 4 / 3
     curve = (
         f"M{start:.1f} {y:g}C{start - spread:.1f} {y + pull:.0f} "
         f"{end + spread:.1f} {y + pull:.0f} {end:.1f} {y:g}"
     )
-    if pitch < 10:
+    if not head:
         return curve
     # The arrowhead follows the last few pixels of the curve, which on a long arc are not vertical.
     t = 2 / abs(pull)

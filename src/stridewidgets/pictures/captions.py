@@ -23,12 +23,10 @@ def axes(panel: Panel) -> list[Span]:
     """Which way each dimension runs in the grid, and how far a step along it moves in storage."""
     strides = panel.layout.strides
     ways = (["box to box"] * len(strides) + ["↓", "→"])[-len(strides) :]
+    # No-break spaces keep each dimension's phrase on one line.
     return [
-        (
-            f"dim {dim} {way} {signed(stride)}  ".replace(" ", "\xa0", 5 if len(way) > 1 else 3),
-            dim_tone(dim),
-        )
-        for dim, (way, stride) in enumerate(zip(ways, strides, strict=False))
+        (f"dim {dim} {way} {signed(stride)}".replace(" ", "\xa0") + "  ", dim_tone(dim))
+        for dim, (way, stride) in enumerate(zip(ways, strides, strict=True))
         if len(way) == 1 or len(panel.entries[dim]) > 1
     ]
 

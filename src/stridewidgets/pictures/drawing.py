@@ -11,7 +11,7 @@ from .labels import exact_label, signed
 from .panel import Panel
 from .plain import describe
 from .scene import Scene, Strip, build_scene
-from .slots import Layer, draw_layer
+from .slots import Layer
 from .subject import Subject
 from .svg import Block
 
@@ -31,14 +31,14 @@ def draw(subjects: Sequence[Subject]) -> Drawing:
     scene = build_scene(subjects)
     panels = svg.flow([_panel(scene, number) for number in range(len(subjects))], 28, 18)
     layers = [
-        draw_layer(scene.strips[strip], strip, panel)
+        Layer(scene.strips[strip], strip, panel)
         for strip, panel in zip(scene.strip_of, scene.panels, strict=True)
     ]
     static, live = [panels], [panels]
     for at, strip in enumerate(scene.strips):
         numbers = [number for number, its in enumerate(scene.strip_of) if its == at]
-        static.append(_captioned(strip, strip.panels[-1], layers[numbers[-1]].static))
-        faces = {n: _captioned(strip, scene.panels[n], layers[n].live) for n in numbers}
+        static.append(_captioned(strip, strip.panels[-1], layers[numbers[-1]].draw(live=False)))
+        faces = {n: _captioned(strip, scene.panels[n], layers[n].draw(live=True)) for n in numbers}
         live.append(
             Block(
                 "".join(f'<g data-layer="{n}">{face.markup}</g>' for n, face in faces.items()),
@@ -112,7 +112,7 @@ def _walk_script(scene: Scene, number: int, layer: Layer) -> dict[str, Any]:
         "offset": str(panel.layout.offset),
         "strides": list(map(str, panel.layout.strides)),
         "indices": [", ".join(map(str, index)) for index in panel.indices],
-        "parts": list(map(scene.strips[strip].part_at, panel.positions)),
+        "parts": layer.visited,
         "reads": ["?" if count is None else str(count) for count in layer.reads],
         "hops": [
             [
@@ -121,6 +121,6 @@ def _walk_script(scene: Scene, number: int, layer: Layer) -> dict[str, Any]:
                 *spot,
                 counted(hop.skipped, "element") * (hop.skipped > 0),
             ]
-            for hop, spot in zip(panel.hops, layer.label_spots, strict=True)
+            for hop, spot in zip(panel.hops, layer.arcs.label_spots, strict=True)
         ],
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 
 from . import svg
@@ -11,7 +12,7 @@ from .svg import Block
 _ELLIPSIS = 16  # the room between two entries that are not neighbours
 _PADDING = 6
 _HEADING = 17
-_CENTRED = ' text-anchor="middle"'
+_DOTS = ' font-size="17"'
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,20 @@ def draw_grid(
         if len(entries[dim]) == 1:
             rest = f" of 0…{shape[dim] - 1}" if shape[dim] > 1 else ""
             return svg.stack([_heading(f"dim {dim} = 0{rest}", tone), facets(dim + 1, room)])
-        parts = []
-        for at, entry in enumerate(entries[dim]):
-            heading = _heading(f"dim {dim} = {entry}", tone)
-            facet = _framed(svg.stack([heading, facets(dim + 1, room - 2 * _PADDING)]), tone)
-            if at and entry > entries[dim][at - 1] + 1:
-                beside = 2 * facet.width + _ELLIPSIS <= room
-                dots = svg.text(0, facet.height / 2 if beside else 10, "⋯" if beside else "⋮", tone)
-                parts.append(Block(dots, 8, 12))
-            parts.append(facet)
-        return svg.flow(parts, 6, 6, room)
+        boxes = [
+            _framed(
+                svg.stack(
+                    [_heading(f"dim {dim} = {entry}", tone), facets(dim + 1, room - 2 * _PADDING)]
+                ),
+                tone,
+            )
+            for entry in entries[dim]
+        ]
+        beside = 2 * boxes[0].width + _ELLIPSIS + 12 <= room
+        if len(boxes) < shape[dim]:
+            x, y, dots = (0, boxes[0].height / 2, "…") if beside else (boxes[0].width / 2, 11, "⋮")
+            boxes.insert(-1, Block(svg.text(x, y, dots, tone, _DOTS), 11, 10))
+        return svg.flow(boxes, 6, 6, room) if beside else svg.stack(boxes, 6)
 
     return facets(0, svg.WIDTH)
 
@@ -77,7 +82,7 @@ def _framed(block: Block, tone: str) -> Block:
 def _starts(entries: Sequence[int], origin: int, pitch: int) -> list[int]:
     """Where each entry begins, leaving room for an ellipsis where entries are left out."""
     starts = [origin]
-    for before, entry in zip(entries, entries[1:], strict=False):
+    for before, entry in pairwise(entries):
         starts.append(starts[-1] + pitch + _ELLIPSIS * (entry > before + 1))
     return starts
 
@@ -98,13 +103,13 @@ def _matrix(entries: Entries, dim: int, size: CellSize, cells: Iterator[str] | N
         if entries and at % every == 0:
             parts.append(svg.text(x + size.width / 2 - 1, 11, str(entry), column_tone))
         if at and entry > columns[at - 1] + 1:
-            parts.append(svg.text(x - _ELLIPSIS / 2 - 1, (ys[0] + height) / 2 + 3, "⋯", "muted"))
+            parts.append(svg.text(x - _ELLIPSIS / 2 - 1, (ys[0] + height) / 2, "…", "muted", _DOTS))
     for at, (y, entry) in enumerate(zip(ys, rows, strict=True)):
         if left:
             middle = left - 6 - svg.text_width(str(entry), 12) / 2
             parts.append(svg.text(round(middle), y + size.height / 2 + 3, str(entry), row_tone))
         if at and entry > rows[at - 1] + 1:
-            parts.append(svg.text((left + width) / 2 - 1, y - 5, "⋮", "muted"))
+            parts.append(svg.text((left + width) / 2 - 1, y - 3, "⋮", "muted", _DOTS))
     parts.append(f'<g class="cells" fill="{svg.TONES["ink"]}" font-size="{size.font}">')
     parts += [f'<g transform="translate({x} {y})" {next(cells)}</g>' for y in ys for x in xs]
-    return Block(f"<g{_CENTRED}>{''.join(parts)}</g></g>", width, height)
+    return Block(f'<g text-anchor="middle">{"".join(parts)}</g></g>', width, height)

@@ -15,7 +15,9 @@ def value_label(value: object) -> str:
         case bool():
             return "T" if value else "F"
         case int():
-            return str(value) if len(str(value)) <= _LONGEST else "≈" + _scientific(value)
+            if len(str(value)) <= _LONGEST:
+                return str(value)
+            return "≈" * (float(_scientific(value)) != value) + _scientific(value)
         case float():
             return _float_label(value)
         case complex():

@@ -16,6 +16,7 @@ from .labels import value_label
 from .subject import Subject
 
 _TALLEST_GRID = 480
+_TALLEST_SHARED = 300  # for an elided grid that is not the only one
 
 
 class Hop(NamedTuple):
@@ -62,14 +63,17 @@ class Panel:
         ]
 
 
-def fit_panel(subject: Subject) -> Panel:
+def fit_panel(subject: Subject, alone: bool) -> Panel:
     """The fullest drawing of a subject that stays readable."""
     layout = subject.snapshot.layout
     if layout.numel == 0:
         return Panel(subject, [[] for _ in layout.shape], CellSize(0, 0, 0), [], [])
     for panel in _candidates(subject):
         room = draw_grid(layout.shape, panel.entries, panel.size)
-        if room.width <= svg.WIDTH and room.height <= _TALLEST_GRID + 17 * len(layout.shape):
+        tallest = (
+            _TALLEST_GRID if alone or len(panel.positions) == layout.numel else _TALLEST_SHARED
+        )
+        if room.width <= svg.WIDTH and room.height <= tallest + 17 * len(layout.shape):
             break
     return panel
 
@@ -90,10 +94,12 @@ def _candidates(subject: Subject) -> Iterator[Panel]:
 
 def _read(subject: Subject, entries: Entries) -> tuple[list[int], list[str], int]:
     """The cells' positions and labels, and the width that labels and column numbers need."""
-    positions = values = subject.snapshot.layout.positions(entries)
-    if subject.tensor is not None:
+    positions = subject.snapshot.layout.positions(entries)
+    if subject.tensor is None:
+        labels = list(map(str, positions))
+    else:
         values = as_read(subject.tensor, stored_values(subject.tensor, positions))
-    labels = list(map(value_label, values))
+        labels = list(map(value_label, values))
     headings = [str(along[-1]) for along in entries[-1:]]
     widest = max(svg.text_width(label, 12) for label in {*labels, *headings})
     return positions, labels, ceil(widest) + 7

@@ -64,7 +64,7 @@ class Scene:
 
 
 def build_scene(subjects: Sequence[Subject]) -> Scene:
-    panels = [fit_panel(subject) for subject in subjects]
+    panels = [fit_panel(subject, len(subjects) == 1) for subject in subjects]
     # A slot is one element, so a storage read as two dtypes is cut into slots twice.
     kinds = [(subject.snapshot.storage.key, subject.snapshot.dtype) for subject in subjects]
     distinct = list(dict.fromkeys(kinds))

@@ -10,6 +10,16 @@ function span(words, dim) {
   return Object.assign(document.createElement("span"), { textContent: words, className: `d${dim % 6}` });
 }
 
+// JupyterLab takes plain keys as its own commands. Shift+Enter and other chords stay with it.
+function keepKeys(root, handle) {
+  root.onkeydown = (event) => {
+    const chord = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+    if (chord || event.key === "Escape") return;
+    event.stopPropagation();
+    handle?.(event);
+  };
+}
+
 function player(model, parent) {
   const root = Object.assign(document.createElement("div"), { className: "sw sw-walk", innerHTML: CONTROLS });
   parent.append(root);
@@ -18,7 +28,7 @@ function player(model, parent) {
   const [back, play, next] = all("button");
   const [speed, chooser] = all("select");
   const [slider, count] = all("input, .sw-count");
-  let script, walk, layer, hops, label, timer, step, inspected;
+  let script, walk, layer, cells, hops, label, timer, step, inspected;
 
   function mark(name, slot) {
     all(`.${name}`, figure).forEach((node) => node.classList.remove(name));
@@ -55,6 +65,7 @@ function player(model, parent) {
     mark("lit");
     mark("here", total && `${walk.strip}:${part}`);
     if (!total) return sum.replaceChildren(`${walk.name} has no elements to walk`), note.replaceChildren();
+    cells.forEach((cell, at) => cell.classList.toggle("twin", at !== step && walk.parts[at] === part));
     layer.classList.toggle("started", step > 0);
     hops.forEach((path, at) => {
       path.classList.toggle("past", at < step - 1);
@@ -135,6 +146,8 @@ function player(model, parent) {
     }
     label?.remove();
     layer = root.querySelector(`[data-layer="${number}"]`);
+    mark("twin");
+    cells = all(`[data-panel="${number}"] [data-slot]`);
     hops = all(".hops path", layer);
     label = document.createElementNS("http://www.w3.org/2000/svg", "text");
     layer.querySelector(".distances")?.append(label);
@@ -194,12 +207,8 @@ function player(model, parent) {
   };
   figure.addEventListener("focusin", ({ target }) => target.matches(".slots:focus-visible") && inspectByKey(target, 0));
   figure.addEventListener("focusout", show);
-  // Without this mark JupyterLab takes the arrow keys and the space bar for itself.
-  root.dataset.lmSuppressShortcuts = true;
-  root.onkeydown = (event) => {
+  keepKeys(root, (event) => {
     const { key, target } = event;
-    if (event.shiftKey || event.ctrlKey || event.metaKey || event.altKey || key === "Tab" || key === "Escape") return;
-    event.stopPropagation();
     const slots = target.closest(".slots"), from = slots ? inspected ?? 0 : step;
     const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: Infinity }[key];
     if (target.matches("select") || (to === undefined && (key !== " " || target.matches("button")))) return;
@@ -207,7 +216,7 @@ function player(model, parent) {
     if (to === undefined) toggle();
     else if (slots) inspectByKey(slots, to);
     else seek(to);
-  };
+  });
 
   const listeners = {
     "change:script": load,

@@ -12,6 +12,7 @@ from .arguments import written_arguments
 from .base import PictureWidget, asset, standalone
 
 _MOST_TENSORS = 8
+_LONGEST_NAME = 20  # longer code would crowd the address sum
 
 
 class Player(PictureWidget):
@@ -64,10 +65,13 @@ def walk(*tensors: Array, **named: Array) -> Walk:
             f"walk takes 1 to {_MOST_TENSORS} tensors, as in walk(x, y=x.t()); got {count}"
         )
     written = written_arguments(sys._getframe(1), len(tensors), list(named))
-    subjects = [
-        Subject.of(written.get(at, f"tensor{at + 1}" if count > 1 else "tensor"), tensor)
-        for at, tensor in enumerate(tensors)
-    ]
+    subjects = []
+    for at, tensor in enumerate(tensors):
+        code = written.get(at, "")
+        if 0 < len(code) <= _LONGEST_NAME:
+            subjects.append(Subject.of(code, tensor))
+        else:
+            subjects.append(Subject.of(f"tensor{at + 1}" if count > 1 else "tensor", tensor, code))
     for name, tensor in named.items():
         expression = written.get(name, name)
         subjects.append(Subject.of(name, tensor, "" if expression == name else expression))

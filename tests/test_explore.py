@@ -1,0 +1,71 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import stridewidgets as sw
+
+CHOICES = [
+    ("transpose", "0, -1"),
+    ("permute", "1, 2, 0"),
+    ("slice", "..., ::2"),
+    ("slice", "[1:, None]"),
+    ("slice", "0"),
+    ("expand", "2, -1, -1, -1"),
+    ("view", "-1"),
+    ("view", "(2, -1)"),
+    ("reshape", "2 -1 1"),
+    ("as_strided", "2, 3", "1, 1", "0"),
+    ("contiguous",),
+    ("undo",),
+]
+
+
+@given(st.sampled_from([4, 4000]), st.lists(st.sampled_from(CHOICES), max_size=6))
+def test_the_code_on_show_reproduces_the_picture(width, choices):
+    x = torch.arange(12 * width).view(3, 4, width)[1:]
+    playground = sw.explore(x)
+    for choice in choices:
+        playground.apply(*choice)
+    names = {"x": x}
+    exec(playground.code, names)
+    y = names["y"]
+    assert playground.form["layout"] == [
+        ", ".join(map(str, field)) for field in (y.shape, y.stride(), [y.storage_offset()])
+    ]
+    if width == 4 and 0 < y.numel() <= 64:
+        walk = playground.script["walks"][-1]
+        strip = playground.script["strips"][walk["strip"]]
+        assert [int(strip[part][1]) for part in walk["parts"]] == y.flatten().tolist()
+
+
+@pytest.mark.parametrize(
+    ("choice", "words"),
+    [
+        (("view", "-1"), "dims 0 and 1 cannot merge"),
+        (("view", "5"), "torch refuses"),
+        (("view", "9" * 30), "torch refuses"),
+        (("expand", "8, 3"), "torch refuses"),
+        (("transpose", "0"), "two numbers"),
+        (("permute", "a"), "whole numbers"),
+        (("slice", "::-1"), "step must be greater than zero"),
+        (("slice", "print('run')"), "Type numbers"),
+        (("slice", "0][0"), "Type numbers"),
+        (("as_strided", "4, 4", "4, 1", "0"), "position 15, but the storage has only 12 slots"),
+        (("as_strided", "4, 3", "1", "0"), "one stride for each dimension"),
+        (("as_strided", "4", "-1", "5"), "no negative stride"),
+    ],
+)
+def test_an_impossible_choice_is_explained_and_changes_nothing(choice, words):
+    playground = sw.explore(torch.arange(12).view(3, 4).t())
+    before = playground.script, playground.code
+    playground.apply(*choice)
+    assert words in playground.form["problem"]
+    assert (playground.script, playground.code) == before
+
+
+def test_a_huge_copy_is_described_and_not_made():
+    playground = sw.explore(torch.ones(1))
+    playground.apply("expand", "1000000, 1000000")
+    playground.apply("contiguous")
+    assert playground.form["remark"] == "A copy of 3.6 TiB in new storage."

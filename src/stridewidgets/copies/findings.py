@@ -120,11 +120,9 @@ def _operation(path: tuple[str, ...]) -> str:
 
 
 def _reason(move: Move, before: Layout, after: Layout) -> str:
-    if move.reshaped_to is not None:
-        known = prod(size for size in move.reshaped_to if size != -1)
-        shape = [before.numel // known if size == -1 else size for size in move.reshaped_to]
-        if reason := why_no_view(before, shape):
-            return reason
+    shape = move.reshaped_to
+    if shape and prod(shape) == before.numel and (blocked := why_no_view(before, shape)):
+        return blocked
     reason = why_not_contiguous(before)
     if not reason or (before.is_dense and not after.is_contiguous):
         reason = why_reordered(before, after)

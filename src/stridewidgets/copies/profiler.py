@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from time import perf_counter_ns
 from typing import Any, Literal, NamedTuple
 
@@ -19,9 +19,14 @@ MOVERS = ("cat", "flip", "roll", "gather", "index_select")  # they move data wit
 
 _AUTOGRAD: Any = torch.autograd  # its private names have no types
 _WATCHED = {f"aten::{name}" for name in ("copy_", *MOVERS)}
+# Whatever a copy does inside is part of that one copy. The rest are frequent and never copy.
+_LEAVES = {f"aten::{name}" for name in ("copy_", "t", "transpose", "select", "view", "empty_like")}
 _NODE = "autograd::engine::evaluate_function: "
+_VIEW = "aten::_unsafe_view"  # reshape and flatten apply it to the clone that they just made
 _MARK = "stridewidgets::clock"
 _PROFILER_LOG = re.compile(rb"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n")
+
+_layout = lru_cache(maxsize=1024)(Layout)  # a model meets the same few layouts again and again
 
 
 class Operand(NamedTuple):
@@ -37,7 +42,7 @@ class Move:
     path: tuple[str, ...]  # the operations in progress, outermost first, ending with this one
     operands: tuple[Operand, ...]
     dim: int | None  # the operation's dimension argument
-    reshaped_to: tuple[int, ...] | None  # the shape that `reshape` was copying for
+    reshaped_to: tuple[int, ...] | None  # the shape of a view taken straight after the copy
     duration_ns: int
     moment: int
     node_moment: int | None  # when its backward node began; None outside backward
@@ -104,12 +109,15 @@ class _Reader:
         self._mark_events: list[Any] = []
         self._watched: list[Any] = []
         self._producers: dict[int, Any] = {}
-        pending, last_node = results.experimental_event_tree()[::-1], {}
+        self._views: dict[int, Any] = {}
+        pending, last_node, name = results.experimental_event_tree()[::-1], {}, ""
         while pending:
             event = pending.pop()
-            name = event.name
+            previous, name = name, event.name
             if name in _WATCHED:
                 self._watched.append(event)
+            elif name == _VIEW and previous == "aten::copy_":
+                self._views[self._watched[-1].correlation_id] = event
             elif name == _MARK:
                 self._mark_events.append(event)
             elif name.startswith(_NODE):
@@ -118,7 +126,7 @@ class _Reader:
                 if not name.endswith("AccumulateGrad"):
                     last_node[event.start_tid] = event
                 self._producers[event.correlation_id] = last_node.get(event.start_tid, event)
-            if name != "aten::copy_":  # whatever a copy does inside is part of that one copy
+            if name not in _LEAVES:
                 pending += event.children[::-1]
         self.is_whole = len(self._mark_events) == len(marks)
 
@@ -133,27 +141,18 @@ class _Reader:
 
     def _move(self, event: Any) -> Move | None:
         inputs = event.extra_fields.inputs
-        tensors = inputs[0] if isinstance(inputs[0], list) else inputs
-        tensors = [tensor for tensor in tensors if hasattr(tensor, "strides")]
-        # Sparse and nested tensors are recorded without strides.
-        if not tensors or any(len(tensor.sizes) != len(tensor.strides) for tensor in tensors):
+        operands = _operands(inputs[0] if isinstance(inputs[0], list) else inputs)
+        if not operands:
             return None
-        chain, node, outer = [], None, event
-        while outer and not node:
-            if outer.name.startswith(_NODE):
-                node = outer
-            if node or outer.name.startswith("aten::"):
-                chain.append(outer)
-            outer = outer.parent
-        path = tuple(link.name.rpartition("::")[2].split(": ")[-1] for link in reversed(chain))
-        reshaped = path[-3:] == ("reshape", "clone", "copy_")
+        path, node = _path(event)
+        view = self._views.get(event.correlation_id)
         # The clone is what a program without the copy would save: it includes the allocation.
-        timed = chain[1] if path[-2:] == ("clone", "copy_") else event
+        timed = event.parent if path[-2:] == ("clone", "copy_") else event
         return Move(
             path=path,
-            operands=tuple(Operand(Layout(t.sizes, t.strides), t.dtype, t.device) for t in tensors),
+            operands=operands,
             dim=next((value for value in inputs if type(value) is int), None),
-            reshaped_to=tuple(self._flat(chain[2]).concrete_inputs()[1]) if reshaped else None,
+            reshaped_to=tuple(self._flat(view).concrete_inputs()[1]) if view else None,
             duration_ns=self._on_device(timed) if self._device_ns else timed.duration_time_ns,
             moment=self._moment(_middle(event)),
             node_moment=self._moment(node.start_time_ns) if node else None,
@@ -181,7 +180,7 @@ class _Reader:
     @cached_property
     def _flat_by_id(self) -> dict[int, Any]:
         # Device events have ids of their own, which clash with those of operations.
-        wanted = ("aten::reshape", _NODE)
+        wanted = (_VIEW, _NODE)
         return {e.correlation_id(): e for e in self._flat_events if e.name().startswith(wanted)}
 
     def _flat(self, event: Any) -> Any:
@@ -213,6 +212,31 @@ class _Reader:
         ends = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
         briefest = (min(end, key=lambda pair: pair[0].duration_time_ns) for end in ends)
         return [(_middle(event), moment) for event, moment in briefest]
+
+
+def _path(event: Any) -> tuple[tuple[str, ...], Any]:
+    """The operations around an event, outermost first, and the backward node that ran them."""
+    path: tuple[str, ...] = ()
+    while event:
+        name = event.name
+        if name.startswith(_NODE):
+            return (name.removeprefix(_NODE).rpartition("::")[2], *path), event
+        if name.startswith("aten::"):
+            path = name.removeprefix("aten::"), *path
+        event = event.parent
+    return path, None
+
+
+def _operands(inputs: list[Any]) -> tuple[Operand, ...]:
+    """The tensors among an event's inputs, or none if a sparse or nested one is there."""
+    tensors = [
+        (tuple(value.sizes), tuple(value.strides), value.dtype, value.device)
+        for value in inputs
+        if isinstance(value, torch._C._profiler._TensorMetadata)
+    ]
+    if any(len(shape) != len(strides) for shape, strides, *_ in tensors):
+        return ()
+    return tuple(Operand(_layout(shape, strides), *rest) for shape, strides, *rest in tensors)
 
 
 def _middle(event: Any) -> int:

@@ -88,10 +88,14 @@ class Report:
         key = attrgetter("line", "caller", "inside", "kind", "operation", "backward")
         entries = _grouped(copies, key)
         shown = [copy for entry in entries[:most] for copy in entry]
-        groups = [
-            Group(_sources(group[0]), [self._entry(entry) for entry in _grouped(group, key)])
-            for group in _grouped(shown, attrgetter("line", "caller"))
-        ]
+        groups, caller = [], None
+        for group in _grouped(shown, attrgetter("line", "caller")):
+            first = group[0]
+            sources = [Source(first.line.place, first.line.text)]
+            if first.caller and first.caller != caller:
+                sources.append(Source(f"called from {first.caller.place}", first.caller.text))
+            groups.append(Group(sources, [*map(self._entry, _grouped(group, key))]))
+            caller = first.caller
         left_out = format_bytes(_nbytes(copies) - _nbytes(shown))
         rest = f"... and {len(entries) - most} smaller, {left_out} in all: see {whole}"
         return Section(title, groups, rest if entries[most:] else "")
@@ -141,8 +145,3 @@ def _tally(copies: list[Copy]) -> str:
     if copies[0].kind == "layout":
         return f"{count:,} layout {'copy' if count == 1 else 'copies'}"
     return counted(count, _OTHER_KINDS[copies[0].kind])
-
-
-def _sources(copy: Copy) -> list[Source]:
-    lines = {"": copy.line, "called from ": copy.caller}
-    return [Source(role + line.place, line.text) for role, line in lines.items() if line]

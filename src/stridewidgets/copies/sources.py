@@ -1,6 +1,8 @@
 """Tell the user's code from a library's, and name a line of either for people."""
 
 import linecache
+import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -17,6 +19,7 @@ Stack: TypeAlias = tuple[CodeType, int, "Stack | None"]  # a line, and the stack
 _TORCH = Path(torch.__file__).parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_GENERATED = re.compile("^<eval_with_key>|torchinductor_")  # code written by torch.compile and fx
 # How torch's one-line wrappers begin, such as those of Linear, softmax and Sequential.
 _PASSES_ON = ("return ", "ret = ", "input = module(")
 
@@ -86,7 +89,7 @@ def _owner(filename: str) -> Literal["user", "library", "torch"] | None:
         return "torch" if path.is_relative_to(_TORCH / "nn") and path.stem != "module" else None
     if path.parent == Path(__file__).parent or filename.startswith("<frozen"):
         return None
-    if _INSTALL_FOLDERS.intersection(path.parts):
+    if _INSTALL_FOLDERS.intersection(path.parts) or _GENERATED.search(filename):
         return "library"
     return None if path.is_relative_to(_STANDARD_LIBRARY) else "user"
 
@@ -96,13 +99,13 @@ def _place(filename: str, lineno: int) -> str:
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     if shell and (cell := shell.compile.format_code_name(filename)):
         return f"{' '.join(cell)}, line {lineno}"
-    return f"{_shortened(filename, Path.cwd())}:{lineno}"
+    return f"{_shortened(filename, os.getcwd())}:{lineno}"  # noqa: PTH109
 
 
 @cache
-def _shortened(filename: str, here: Path) -> str:
+def _shortened(filename: str, here: str) -> str:
     path = Path(filename)
     for folder in path.parents:
-        if folder.name in _INSTALL_FOLDERS or folder == here:
+        if folder.name in _INSTALL_FOLDERS or folder == Path(here):
             return path.relative_to(folder).as_posix()
     return filename

@@ -1,0 +1,300 @@
+"""What find_copies reports."""
+
+import sys
+import time
+from html.parser import HTMLParser
+
+import einops
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from layouts import layouts, tensor_of
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from stridewidgets import Layout, explain, find_copies
+
+
+def watch(function):
+    with find_copies() as report:
+        function()
+    return report
+
+
+def heads(batch=2):
+    """(batch, 4 heads, 8 tokens, 16), as split from a projection."""
+    return torch.randn(batch, 8, 4, 16).transpose(1, 2)
+
+
+COPYING = {
+    "reshape": lambda x: x.reshape(-1),
+    "flatten": lambda x: x.flatten(),
+    "contiguous": lambda x: x.contiguous(),
+    "clone": lambda x: x.clone(memory_format=torch.contiguous_format),
+    "to": lambda x: x.to(memory_format=torch.channels_last),
+    "matmul > reshape": lambda x: x @ torch.ones(2, 4, 16, 3),
+    "linear": lambda x: F.linear(x, torch.ones(3, 16)),
+    "einsum > reshape": lambda x: torch.einsum("bhtd,bhds->bhts", x, torch.ones(2, 4, 16, 3)),
+    "softmax > contiguous": lambda x: F.softmax(x, -1),
+    "layer_norm": lambda x: F.layer_norm(x, (16,)),
+    "conv2d > contiguous": lambda x: F.conv2d(x, torch.ones(3, 4, 1, 1)),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("operation", COPYING)
+def test_each_source_of_copies(operation, mode):
+    x, function = heads(), COPYING[operation]
+    with mode(), find_copies() as report:
+        function(x)
+    (copy,) = report.copies
+    assert (copy.filename, copy.lineno) == (__file__, function.__code__.co_firstlineno)
+    assert copy.operation.startswith(operation)
+    assert (report.nbytes, copy.count, copy.backward) == (4096, 1, False)
+    assert copy.before.runs == Layout.of(x).runs
+
+
+@pytest.mark.parametrize(
+    ("function", "others"),
+    [
+        (lambda a: a.t() @ a, []),
+        (lambda a: torch.addmm(a[0], a.t(), a), []),
+        (lambda a: a.reshape(2, 2, 6), []),
+        (lambda a: a.contiguous(), []),
+        (lambda a: a.t() * 2 + 1, []),
+        (lambda a: a[:0].t().clone(), []),
+        (lambda a: heads(batch=1) @ heads(batch=1).mT, []),
+        (lambda a: a.t().double(), [("cast", 192)]),
+        (lambda a: a[:, ::2].half(), [("cast", 24)]),
+        (lambda a: a.t().clone(), [("clone", 96)]),
+        (lambda a: a[:1].t().clone(memory_format=torch.contiguous_format), [("clone", 24)]),
+        (lambda a: torch.cat([a.t(), a.t()]), [("move", 192)]),
+        (lambda a: torch.cat([a] * 100), [("move", 9600)]),
+        (lambda a: torch.stack([a, a]), [("move", 192)]),
+        (lambda a: a.roll(1, 0), [("move", 96)]),
+        (lambda a: a.flip(0), [("move", 96)]),
+        (lambda a: a.index_select(1, torch.tensor([0, 2])), [("move", 32)]),
+        (lambda a: a.gather(0, torch.tensor([[0, 1, 0]])), [("move", 12)]),
+        (lambda a: torch.empty(6, 4).copy_(a.t()), [("move", 96)]),
+    ],
+)
+def test_controls_report_no_layout_copy(function, others):
+    a = torch.randn(4, 6)
+    report = watch(lambda: function(a))
+    assert (report.copies, report.nbytes) == ([], 0)
+    assert [(copy.kind, copy.nbytes) for copy in report.others] == others
+    assert "Not seen:" in str(report)
+
+
+@given(layouts(max_rank=4))
+def test_reshape_is_reported_when_torch_copies_and_for_the_reason_explain_gives(layout):
+    x = tensor_of(layout)
+    with find_copies() as report:
+        y = x.reshape(-1)
+    copied = y.untyped_storage() is not x.untyped_storage()
+    assert report.nbytes == copied * y.nbytes
+    for copy in report.copies:
+        assert copy.reason in explain(lambda: x.reshape(-1)).reason
+
+
+def test_the_reason_names_the_merge_that_was_asked_for():
+    x = torch.zeros(2, 3, 4, 5).permute(3, 2, 1, 0)
+    assert watch(lambda: x.reshape(-1, 3, 2)).copies[0].reason.startswith("dims 0 and 1 cannot")
+    assert watch(lambda: x.reshape(5, -1, 2)).copies[0].reason.startswith("dims 1 and 2 cannot")
+    assert watch(lambda: x.flatten(1, 2)).copies[0].reason.startswith("dims 1 and 2 cannot")
+
+
+def test_the_reason_for_a_copy_to_channels_last_gives_both_orders():
+    x = torch.zeros(2, 3, 4, 5)
+    (copy,) = watch(lambda: x.contiguous(memory_format=torch.channels_last)).copies
+    assert copy.reason.endswith("order (0, 1, 2, 3) but are needed in the order (0, 2, 3, 1)")
+
+
+def test_copies_are_grouped_by_line_and_ranked_by_bytes():
+    small, large = torch.zeros(2, 2).t(), torch.zeros(8, 8).t()
+    with find_copies() as report:
+        for _ in range(500):
+            small.contiguous()
+            large.contiguous()
+    found = [(copy.line.text, copy.count, copy.nbytes) for copy in report.copies]
+    assert found == [("large.contiguous()", 500, 128_000), ("small.contiguous()", 500, 8000)]
+
+
+def test_the_line_is_right_after_a_call_a_yield_or_an_exception():
+    def pieces():
+        yield (yield x).reshape(4)
+
+    def fail():
+        raise ValueError
+
+    x, generator = torch.zeros(2, 2).t(), pieces()
+    next(generator)
+    with find_copies() as report:
+        heads().reshape(-1)
+        generator.send(x)
+        with pytest.raises(ValueError):
+            fail()
+        x.flatten()
+    texts = [copy.line.text for copy in report.copies]
+    assert texts == ["heads().reshape(-1)", "yield (yield x).reshape(4)", "x.flatten()"]
+
+
+def test_backward_is_tied_to_its_forward_line():
+    x = torch.randn(12, requires_grad=True)
+    with find_copies() as report:
+        with torch.no_grad():
+            x.sin()
+        y = x.view(3, 4)
+        z = y.t()
+        z.backward(torch.ones(4, 3))
+    (copy,) = report.copies
+    assert (copy.line.text, copy.backward, copy.nbytes) == ("y = x.view(3, 4)", True, 48)
+    assert copy.operation == "ViewBackward0 > reshape"
+
+
+def test_backward_of_an_unwatched_forward_names_the_backward_call():
+    z = torch.randn(12, requires_grad=True).view(3, 4).t()
+    with find_copies() as report:
+        z.backward(torch.ones(4, 3))
+    assert [copy.line.text for copy in report.copies] == ["z.backward(torch.ones(4, 3))"]
+
+
+def test_a_gradient_copied_into_its_parameters_layout():
+    transposed, plain = torch.randn(5, 3).t().requires_grad_(), torch.ones(3, 5).requires_grad_()
+    with find_copies() as report:
+        y = transposed * plain
+        y.backward(torch.ones(3, 5))
+    (copy,) = report.copies
+    assert (copy.line.text, copy.operation) == ("y = transposed * plain", "AccumulateGrad")
+    assert (copy.after, report.others) == (Layout.of(transposed), [])
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_code_that_backward_runs_answers_for_its_own_copies(reentrant):
+    def block(x):
+        return x.t().contiguous().sin()
+
+    x = torch.randn(3, 4, requires_grad=True)
+    report = watch(lambda: checkpoint(block, x, use_reentrant=reentrant).sum().backward())
+    recomputed = [copy for copy in report.copies if copy.operation.endswith("contiguous")]
+    assert [copy.backward for copy in recomputed] == [False, True]
+    assert {copy.line.text for copy in recomputed} == {"return x.t().contiguous().sin()"}
+
+
+def test_a_library_line_is_named_with_the_users_call():
+    x = heads()
+    with find_copies() as report:
+        einops.rearrange(x, "b h t d -> (b h) t d")
+    (copy,) = report.copies
+    assert copy.line.place.startswith("einops/")
+    assert (copy.caller.filename, copy.caller.text[:16]) == (__file__, "einops.rearrange")
+    assert f"called from {copy.caller.place}" in str(report)
+
+
+def test_torchs_line_is_named_only_where_it_says_something():
+    x, wrappers = heads(), nn.Sequential(nn.Softmax(-1))
+    assert watch(lambda: wrappers(x)).copies[0].inside is None
+    attention, tokens = nn.MultiheadAttention(16, 2), torch.randn(8, 2, 16)
+    copy = watch(lambda: attention(tokens, tokens, tokens)).copies[0]
+    assert copy.filename == __file__
+    assert copy.inside.place.startswith("torch/nn/functional.py:")
+
+
+def test_a_transformer_agrees_with_the_profilers_own_events():
+    layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.0, batch_first=True)
+    model, x = nn.TransformerEncoder(layer, 2), torch.randn(3, 8, 32)
+    report = watch(lambda: model(x).square().sum().backward())
+    model.zero_grad()
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
+        model(x).square().sum().backward()
+    clones = [
+        event
+        for event in profile.function_events
+        if event.name == "aten::clone"
+        and event.cpu_parent.name in ("aten::reshape", "aten::contiguous")
+    ]
+    assert sum(copy.count for copy in report.copies) == len(clones)
+    assert report.nbytes == sum(4 * torch.Size(e.input_shapes[0]).numel() for e in clones)
+    assert {copy.backward for copy in report.copies} == {False, True}
+    assert len(str(report).splitlines()) < 50
+    assert "smaller" in str(report)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("function", "nbytes"),
+    [
+        (lambda x: x.bool().contiguous(), 12),
+        (lambda x: x.to(torch.float8_e4m3fn).contiguous(), 12),
+        (lambda x: x.cdouble().conj().contiguous(), 192),
+        (lambda x: x.to("meta").contiguous(), 48),
+        (lambda x: torch.ones(1, device="meta").expand(1 << 40).contiguous(), 1 << 42),
+        (lambda x: torch.ones([2] * 12).mT.contiguous(), 4 << 12),
+        (lambda x: x[0, 0].clone().flip(()).index_select(0, torch.tensor(0)), 0),
+        (lambda x: torch.eye(3).to_sparse().clone().copy_(torch.eye(3).to_sparse()), 0),
+        (lambda x: torch.eye(3).to_sparse_csr().clone(), 0),
+        (lambda x: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]).clone(), 0),
+        (lambda x: torch.quantize_per_tensor(torch.ones(3, 4), 1, 0, torch.qint8).clone(), 0),
+        (lambda x: torch.vmap(lambda t: t.t().reshape(-1))(torch.ones(2, 3, 4)), 96),
+    ],
+)
+def test_odd_tensors(function, nbytes):
+    x = torch.ones(3, 4).t()
+    assert watch(lambda: function(x)).nbytes == nbytes
+
+
+def test_the_share_is_of_the_whole_blocks_time():
+    x = torch.zeros(64, 64).t()
+    began = time.perf_counter()
+    with find_copies() as report:
+        x.contiguous()
+        time.sleep(0.02)
+    seconds = report.copies[0].seconds
+    assert 0 < seconds / (time.perf_counter() - began) < report.time_share < seconds / 0.02
+    assert "% of the time" in str(report)
+
+
+def test_the_share_is_left_out_where_it_was_not_measured():
+    report = watch(lambda: torch.empty(4, 4, device="meta").t().contiguous())
+    assert report.time_share is None
+    assert "%" not in str(report)
+
+
+def test_a_growing_cache_takes_one_entry():
+    with find_copies() as report:
+        for length in range(2, 40):
+            torch.zeros(length, 2).t().contiguous()
+    assert len(report.copies) == 38
+    assert str(report).count("shape") == 1
+    assert "shape (2, 39)  strides (1, 2) -> (39, 1)  (the largest of 38 layouts)" in str(report)
+
+
+def test_a_failed_assertion_gives_the_place_and_the_reason():
+    x = heads()
+    with find_copies() as report:
+        x @ torch.ones(2, 4, 16, 3)
+        lineno = sys._getframe().f_lineno - 1
+    with pytest.raises(AssertionError) as failure:
+        assert not report.copies, report
+    assert f"test_copies.py:{lineno}:\n" in str(failure.value)
+    assert report.copies[0].reason in str(failure.value)
+
+
+def test_source_text_stays_text_in_the_table():
+    x = heads()
+    with find_copies() as report:
+        x.contiguous()  # <img src=x onerror=alert(1)> $x_1$
+    tags, words = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append(tag)
+    parser.handle_data = words.append
+    parser.feed(report._repr_html_())
+    assert "img" not in tags
+    assert report.copies[0].line.text in words
+    assert report.copies[0].reason in words
+
+
+def test_reading_the_report_too_early_is_refused():
+    with find_copies() as report, pytest.raises(RuntimeError, match="after the block"):
+        assert not report.copies

@@ -1,0 +1,192 @@
+"""find_copies leaves the program that it watches, and the tools around it, as they were."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+import weakref
+
+import nbformat
+import pytest
+import torch
+from nbclient import NotebookClient
+from torch import nn
+
+from stridewidgets import explain, find_copies
+
+SCRIPT = """\
+import torch, stridewidgets as sw
+def merge(x):
+    y = x.t()
+    return y.reshape(-1)
+def after():
+    return "done"
+with sw.find_copies() as report:
+    x = torch.zeros(3, 4)
+    merge(x)
+    x.t().contiguous()
+print(after(), [copy.lineno for copy in report.copies])
+"""
+
+
+def run(folder, *arguments, script=SCRIPT, keys="", **variables):
+    (folder / "script.py").write_text(script)
+    return subprocess.run(
+        [sys.executable, *arguments, "script.py"],
+        cwd=folder,
+        env=os.environ | variables,
+        input=keys,
+        text=True,
+        capture_output=True,
+        check=True,
+        timeout=120,
+    )
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_results_are_the_same_to_the_bit(training):
+    def step():
+        torch.manual_seed(0)
+        layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).train(training)
+        with torch.set_grad_enabled(training):
+            y = layer(torch.randn(2, 5, 16))
+        grads = torch.autograd.grad(y.square().sum(), [*layer.parameters()]) if training else []
+        return [y, *grads, torch.get_rng_state()]
+
+    with find_copies():
+        watched = step()
+    assert all(map(torch.equal, watched, step()))
+
+
+def test_no_tensor_is_kept_alive():
+    def temporary():
+        y = torch.zeros(3, 4).t().contiguous()
+        return weakref.ref(y.untyped_storage())
+
+    gc.disable()
+    try:
+        with find_copies() as report:
+            x = torch.zeros(3, 4)
+            local = weakref.ref(x.untyped_storage())
+            x.t().contiguous()
+            del x
+            inside = local(), temporary()()
+    finally:
+        gc.enable()
+    assert (inside, report.nbytes) == ((None, None), 96)
+
+
+def test_nothing_is_printed_even_after_another_profiler(capfd):
+    with torch.autograd.profiler.profile():
+        pass
+    capfd.readouterr()
+    with find_copies():
+        os.write(2, b"the user's own\n")
+    assert capfd.readouterr() == ("", "the user's own\n")
+
+
+@pytest.mark.parametrize("error", [ValueError("mine"), KeyboardInterrupt()])
+def test_an_exception_passes_through_with_everything_restored(error):
+    frame = sys._getframe()
+    tracers = sys.gettrace(), frame.f_trace
+    with pytest.raises(type(error)) as caught, find_copies() as report:
+        torch.zeros(3, 4).t().contiguous()
+        raise error
+    assert caught.value is error
+    assert (sys.gettrace(), frame.f_trace) == tracers
+    assert not torch.autograd._profiler_enabled()
+    assert report.nbytes == 48
+
+
+@pytest.mark.parametrize("outer", [find_copies, torch.autograd.profiler.profile])
+def test_inside_another_profiler_it_refuses(outer):
+    with outer():
+        with pytest.raises(RuntimeError, match="inside another profiler"), find_copies():
+            pass
+        assert torch.autograd._profiler_enabled()
+
+
+def test_a_profiler_inside_the_block_is_an_error_and_not_an_empty_report():
+    x = torch.zeros(3, 4).t()
+    with (
+        pytest.raises(RuntimeError, match="another profiler ran inside"),
+        find_copies(),
+        torch.autograd.profiler.profile(),
+    ):
+        x.contiguous()
+    with find_copies() as report:
+        x.contiguous()
+    assert report.nbytes == 48
+
+
+def test_other_threads_are_not_watched():
+    thread = threading.Thread(target=torch.zeros(3, 4).t().contiguous)
+    with find_copies() as report:
+        thread.start()
+        thread.join()
+    assert not report.copies
+    assert "other threads" in str(report)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torch._C._profiler._RecordFunctionFast",
+        "torch._C._autograd._ProfilerResult.experimental_event_tree",
+        "torch._C._profiler._ProfilerEvent.extra_fields",
+    ],
+)
+def test_a_changed_torch_gives_a_clear_error(name, monkeypatch):
+    x = torch.zeros(3, 4).t()
+    monkeypatch.delattr(name)
+    with pytest.raises(RuntimeError, match="interface has changed"), find_copies():
+        x.contiguous()
+    assert not torch.autograd._profiler_enabled()
+    assert explain(lambda: x.contiguous()).outcome == "copy"
+
+
+def test_a_script_needs_no_jupyter_and_prints_nothing_else(tmp_path):
+    check = "import sys; assert not {'IPython', 'ipywidgets', 'matplotlib'} & set(sys.modules)"
+    result = run(tmp_path, script=SCRIPT + check)
+    assert (result.stdout, result.stderr) == ("done [4, 10]\n", "")
+
+
+@pytest.mark.parametrize("core", ["ctrace", "pytrace"])
+def test_coverage_sees_every_line(core, tmp_path):
+    coverage = pytest.importorskip("coverage")
+    start = "import torch, coverage; c = coverage.Coverage(include='*/script.py'); c.start()"
+    measured = f"{start}; import script; c.stop(); c.save()"
+    result = run(tmp_path, "-c", measured, COVERAGE_CORE=core)
+    assert (result.stdout, result.stderr) == ("done [4, 10]\n", "")
+    data = coverage.CoverageData(tmp_path / ".coverage")
+    data.read()
+    assert sorted(data.lines(*data.measured_files())) == [*range(1, 12)]
+
+
+def test_a_debugger_stops_steps_and_leaves_inside_the_block(tmp_path):
+    script = SCRIPT.replace("def merge", "breakpoint()\ndef merge")
+    keys = "tbreak 4\ncontinue\nnext\np y.stride()\ncontinue\n"
+    output = run(tmp_path, script=script, keys=keys).stdout
+    assert "(1, 4)" in output
+    assert output.endswith("done [5, 11]\n")
+
+
+def test_a_debugger_started_inside_the_block_causes_no_wrong_line(tmp_path):
+    script = SCRIPT.replace("    merge(x)", "    merge(x); breakpoint()")
+    assert run(tmp_path, script=script, keys="continue\n").stdout.endswith("done [4, 0]\n")
+
+
+def test_notebook_cells_are_named_by_their_number():
+    cells = [
+        "import torch, stridewidgets as sw",
+        "def merge(x):\n    return x.t().reshape(-1)",
+        "x = torch.ones(3, 4)\nwith sw.find_copies() as r:\n    merge(x)\n    x.t().flatten()\nr",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
+    (output,) = NotebookClient(notebook).execute().cells[2].outputs
+    for face in output.data["text/plain"], output.data["text/html"]:
+        assert "Cell In[2], line 2" in face
+        assert "Cell In[3], line 4" in face
+        assert "return x.t().reshape(-1)" in face
+        assert ".py" not in face

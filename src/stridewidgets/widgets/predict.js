@@ -1,0 +1,102 @@
+// Python has worked out every verdict already, so choosing needs no message to the kernel.
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function button(className, label, onclick) {
+  return Object.assign(element("button", className, label), { type: "button", onclick });
+}
+
+// Python marks code with backticks. Everything stays text.
+function sentence(words) {
+  const parts = words.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
+  return element("p", "", ...parts);
+}
+
+function render({ model, el }) {
+  const question = element("div", "sw-question");
+  const truth = element("div", "sw-truth");
+  const after = element("div", "sw-after");
+  const root = element("div", "sw sw-predict", question, truth, after);
+  truth.setAttribute("role", "status");
+  // JupyterLab would take these keys from the buttons.
+  root.addEventListener("keydown", (event) => {
+    const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey);
+    if (!plain || !["Enter", " "].includes(event.key)) return;
+    event.stopPropagation();
+    event.preventDefault();
+    event.target.click();
+  });
+  el.append(root);
+
+  let card, options = [];
+
+  function update(changes) {
+    Object.entries(changes).forEach(([name, value]) => model.set(name, value));
+    model.save_changes();
+  }
+
+  function choose(option) {
+    if (model.get("guess")) return;
+    update({ score: model.get("score") + (option === card.answer), guess: option });
+    after.querySelector("button")?.focus({ preventScroll: true });
+  }
+
+  function next() {
+    update({ guess: "", number: model.get("number") + 1 });
+    options[0]?.focus();
+  }
+
+  function showQuestion() {
+    const number = model.get("number");
+    if (card?.number === number) return;
+    card = model.get("cards")[number] && { ...model.get("cards")[number], number };
+    options = card?.verdicts.map(([option]) => button("", option, () => choose(option))) ?? [];
+    if (card) {
+      const row = element("div", "sw-options", ...options);
+      row.setAttribute("role", "group");
+      row.setAttribute("aria-label", card.prompt);
+      question.replaceChildren(
+        element("p", "sw-prompt", `${model.get("endless") ? `Question ${number}` : "Predict"}: ${card.prompt}`),
+        ...card.inputs.map((line) => element("p", "sw-input muted", line)),
+        element("p", "sw-code", card.code),
+        row,
+      );
+    } else {
+      question.replaceChildren(sentence("More questions need a running notebook that is not busy."));
+    }
+    showTruth();
+  }
+
+  function showTruth() {
+    const guess = model.get("guess");
+    const verdict = card?.verdicts.find(([option]) => option === guess)?.[1];
+    options.forEach((control, at) => {
+      const [option] = card.verdicts[at];
+      const mark = !verdict ? "" : option === card.answer ? "right" : option === guess ? "wrong" : "";
+      control.className = mark && `sw-${mark}`;
+      control.textContent = { right: "✓ ", wrong: "✗ ", "": "" }[mark] + option;
+      control.setAttribute("aria-disabled", Boolean(verdict));
+    });
+    truth.replaceChildren();
+    after.replaceChildren();
+    if (!verdict) return;
+    truth.append(element("p", "sw-verdict", verdict), ...card.reasons.map(sentence));
+    after.innerHTML = card.picture;
+    if (model.get("endless")) {
+      const score = element("span", "muted", `${model.get("score")} right so far`);
+      after.prepend(element("div", "sw-options", button("sw-main", "Next question", next), score));
+    }
+  }
+
+  const listeners = { cards: showQuestion, number: showQuestion, guess: showTruth, score: showTruth };
+  Object.entries(listeners).forEach(([name, listener]) => model.on(`change:${name}`, listener));
+  showQuestion();
+  return () =>
+    Object.entries(listeners).forEach(([name, listener]) => model.off(`change:${name}`, listener));
+}
+
+export default { render };

@@ -9,14 +9,16 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..pictures.svg import DIM_TONES, TONES
-from .results import CHART_WIDTH, NO_RECORDING, Comparison, Result, Sweep, Timing, format_seconds
+from ..pictures.svg import DIM_TONES, TONES, text_width
+from .formats import format_seconds
+from .results import CHART_WIDTH, NO_RECORDING, Comparison, Result, Sweep, Timing
 
 INK, MUTED, RULE = TONES["ink"], TONES["muted"], TONES["rule"]
 LIVE, RECORDED, GRID = TONES["d1"], TONES["d2"], "#e4e8f0"
 COLOURS = [TONES[tone] for tone in (DIM_TONES[1], DIM_TONES[0], *DIM_TONES[2:])]
 STYLE = {
-    "font.size": 13,  # the figure has 72 dots to the inch, so points are CSS pixels
+    "font.family": "monospace",  # so that text can be wrapped without being measured
+    "font.size": 13,  # a point is drawn as one CSS pixel
     "text.parse_math": False,
     "text.color": INK,
     "axes.edgecolor": RULE,
@@ -25,25 +27,33 @@ STYLE = {
     "axes.spines.right": False,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
-    "xtick.labelsize": 12,
-    "ytick.labelsize": 12,
+    "xtick.labelsize": 11,
+    "ytick.labelsize": 11,
 }
-PAD, LINE, CHARACTER = 12, 18, 7.4
+PAD, LINE = 12, 18
+ROOM = CHART_WIDTH - 2 * PAD
+PLOT_HEIGHT, COLUMN = 220, 70
 
 
 class Page:
     """A figure filled from the top down, in pixels. Its height is settled at the end."""
 
     def __init__(self) -> None:
-        self.figure = Figure(figsize=(CHART_WIDTH / 72, 1), dpi=72)
+        self.figure = Figure(figsize=(CHART_WIDTH / 72, 1), dpi=144)
         self.axes = self.figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
         self.plots: list[tuple[Axes, float, float, float, float]] = []
 
-    def text(self, x: float, y: float, words: str, room: float, **style: object) -> float:
+    def text(
+        self, x: float, y: float, words: str, room: float = ROOM, size: int = 13, **style: object
+    ) -> float:
         """Write wrapped text below `y`, and return where it ends."""
-        lines = textwrap.wrap(words, int(room / CHARACTER), max_lines=4, placeholder="…")
+        lines = textwrap.wrap(
+            words, int(room / text_width("m", size)), max_lines=4, placeholder="…"
+        )
         for row, line in enumerate(lines):
-            self.axes.annotate(line, (x, y + row * LINE + 13), annotation_clip=False).set(**style)
+            self.axes.annotate(line, (x, y + row * LINE + 13), annotation_clip=False).set(
+                size=size, **style
+            )
         return y + LINE * max(len(lines), 1)
 
     def plot(self, x: float, y: float, width: float, height: float) -> Axes:
@@ -58,7 +68,7 @@ class Page:
             bottom = 1 - (y + height) / total
             axes.set_position((x / CHART_WIDTH, bottom, width / CHART_WIDTH, height / total))
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="png", dpi=144, metadata={"Software": None})
+        self.figure.savefig(buffer, format="png", metadata={"Software": None})
         return buffer.getvalue()
 
 
@@ -72,14 +82,15 @@ def png(result: Result) -> bytes:
         if sweeps := [each for each in shown if isinstance(each, Sweep)]:
             y = _curves(page, y, sweeps) + PAD
         if result.experiment and not result.recording:
-            y = page.text(PAD, y - 6, NO_RECORDING, CHART_WIDTH, color=MUTED, size=12) + PAD
+            y = page.text(PAD, y - 6, NO_RECORDING, color=MUTED, size=12) + PAD
         return page.png(y)
 
 
 def _heading(page: Page, x: float, y: float, room: float, result: Result) -> float:
     colour = RECORDED if result.date else LIVE
-    y = page.text(x, y, result.heading, room * 0.9, color=colour, weight="bold")
-    return page.text(x, y, result.conditions, room * 1.18, color=MUTED, size=12)
+    y = page.text(x, y, result.heading, room, color=colour, weight="bold")
+    unbroken = (condition.replace(" ", "\N{NO-BREAK SPACE}") for condition in result.conditions)
+    return page.text(x, y, ", ".join(unbroken), room, color=MUTED, size=12)
 
 
 def _bars(page: Page, y: float, result: Comparison) -> float:
@@ -88,13 +99,13 @@ def _bars(page: Page, y: float, result: Comparison) -> float:
         page.axes.plot([PAD, CHART_WIDTH - PAD], [y, y], color=GRID, linewidth=1)
         y += PAD
     header, *rows = result.rows()
-    rights = [CHART_WIDTH - PAD - 68 * column for column in reversed(range(len(header) - 1))]
-    label_room = min(max(len(row[0]) for row in rows) + 1, 32) * CHARACTER
+    rights = [CHART_WIDTH - PAD - COLUMN * column for column in reversed(range(len(header) - 1))]
+    label_room = min(max(text_width(row[0] + " ") for row in rows), ROOM / 3)
     left, timings = PAD + label_room + 6, result.timings + result.ceilings
-    scale = (rights[0] - 68 - left) / max(timing.high for timing in timings)
-    y = _heading(page, PAD, y, CHART_WIDTH - 2 * PAD, result)
+    scale = (rights[0] - COLUMN - left) / max(timing.high for timing in timings)
+    y = _heading(page, PAD, y, ROOM, result)
     for right, word in zip(rights, header[1:], strict=True):
-        page.text(right, y, word, 100, ha="right", color=MUTED, size=12)
+        page.text(right, y, word, ha="right", color=MUTED, size=12)
     y += LINE + 2
     for number, (timing, (label, *figures)) in enumerate(zip(timings, rows, strict=True)):
         is_case = number < len(result.timings)
@@ -102,9 +113,9 @@ def _bars(page: Page, y: float, result: Comparison) -> float:
         page.axes.barh(y + 9, max(timing.median * scale, 1.5), 16, left, color=colour, alpha=0.75)
         page.axes.hlines(y + 9, left + timing.low * scale, left + timing.high * scale, color=INK)
         for right, figure in zip(rights, figures, strict=True):
-            page.text(right, y, figure, 100, ha="right", color=INK if is_case else MUTED)
+            page.text(right, y, figure, ha="right", color=INK if is_case else MUTED)
         y = page.text(PAD, y, label, label_room, color=INK if is_case else MUTED) + 6
-    return page.text(PAD, y + 2, result.verdict, (CHART_WIDTH - 2 * PAD) * 0.9, weight="bold")
+    return page.text(PAD, y + 2, result.verdict, weight="bold")
 
 
 def _curves(page: Page, y: float, sweeps: list[Sweep]) -> float:
@@ -113,15 +124,15 @@ def _curves(page: Page, y: float, sweeps: list[Sweep]) -> float:
     lefts = [PAD + column * room for column in range(len(sweeps))]
     y = max(_heading(page, x, y, room - PAD, s) for x, s in zip(lefts, sweeps, strict=True)) + 8
     for x, result in zip(lefts, sweeps, strict=True):
-        axes = page.plot(x + 62, y, room - 62 - 2 * PAD, 220)
+        axes = page.plot(x + 52, y, room - 52 - 2 * PAD, PLOT_HEIGHT)
         _curve_axes(axes, result, room)
         if x == PAD:
             lines = axes.get_lines()
-    y += 220 + 48
+    y += PLOT_HEIGHT + 48
     for line in lines:
         (key,) = page.axes.plot([PAD + 4, PAD + 18, PAD + 32], [y + 9] * 3, markevery=[1])
         key.set(color=line.get_color(), marker=line.get_marker(), linestyle=line.get_linestyle())
-        y = page.text(PAD + 42, y, str(line.get_gid()), CHART_WIDTH - 70) + 2
+        y = page.text(PAD + 42, y, str(line.get_gid()), ROOM - 42) + 2
     return y
 
 
@@ -149,7 +160,7 @@ def _curve_axes(axes: Axes, result: Sweep, room: float) -> None:
     axes.update_datalim([(min(places), 1), (max(places), 1)], updatey=False)
     axes.autoscale_view()
     words = [str(value).removeprefix("torch.") for value in result.values]
-    every = 1 + int(len(words) * (max(map(len, words)) + 1) * CHARACTER / (room - 60))
+    every = 1 + int(len(words) * (text_width(max(words, key=len), 11) + 4) / (room - 80))
     axes.set_xticks(places[::every], words[::every])
     _time_ticks(axes)
     axes.minorticks_off()

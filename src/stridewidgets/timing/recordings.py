@@ -36,7 +36,7 @@ def save(recordings: Mapping[str, Result]) -> None:
 
 
 def _cases(result: Result) -> set[tuple[str, str]]:
-    return {(timing.label, timing.operations) for timing in result.timings_of_all_parts}
+    return {(timing.label, timing.operations) for timing in result.all_timings}
 
 
 def _rebuild(fields: dict[str, Any]) -> Any:

@@ -2,13 +2,16 @@
 
 import base64
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ..reasons import counted, format_bytes
+from .formats import aligned, format_number, format_ratio, format_seconds
 
-Bundle = tuple[dict[str, str], dict[str, Any]]
+CHART_WIDTH = 700
+NO_RECORDING = "No recording matches these cases."
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Timing:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Result:
+class Result(ABC):
     """What a comparison and a sweep share: their conditions, their recording and their display."""
 
     date: str | None = None  # only a recording has one
@@ -40,17 +43,20 @@ class Result:
     recording: Self | None = field(default=None, compare=False)
 
     @property
-    def parts(self) -> Sequence["Comparison"]:
-        raise NotImplementedError
+    @abstractmethod
+    def parts(self) -> Sequence["Comparison"]: ...
+
+    @abstractmethod
+    def table(self) -> str: ...
 
     @property
-    def timings_of_all_parts(self) -> list[Timing]:
+    def all_timings(self) -> list[Timing]:
         return [timing for part in self.parts for timing in part.timings]
 
     @property
     def device(self) -> str:
         """Where the work ran. When the cases differ, each is named with its own device."""
-        places = list(dict.fromkeys(timing.device for timing in self.timings_of_all_parts))
+        places = list(dict.fromkeys(timing.device for timing in self.all_timings))
         return places[0] if len(places) == 1 else "mixed devices"
 
     def title(self, timing: Timing) -> str:
@@ -58,14 +64,15 @@ class Result:
 
     @property
     def heading(self) -> str:
-        return f"{f'Recorded {self.date}' if self.date else 'Measured'} on {self.device}"
+        verb = f"Recorded {self.date}" if self.date else "Measured"
+        return f"{verb} on {self.device}"
 
     @property
-    def conditions(self) -> str:
+    def conditions(self) -> list[str]:
         first = self.parts[0]
-        largest = max(timing.largest for timing in self.timings_of_all_parts)
-        size = f", tensors up to {format_bytes(largest)}" if largest else ""
-        return f"torch {first.torch_version}, {counted(first.threads, 'CPU thread')}{size}"
+        largest = max(timing.largest for timing in self.all_timings)
+        size = [f"tensors up to {format_bytes(largest)}"] if largest else []
+        return [f"torch {first.torch_version}", counted(first.threads, "CPU thread"), *size]
 
     def with_recording(self, experiment: str) -> Self:
         """Show the course's recording of this experiment too, unless the cases were changed."""
@@ -73,11 +80,8 @@ class Result:
 
         return replace(self, experiment=experiment, recording=recording_of(experiment, self))
 
-    def table(self) -> str:
-        raise NotImplementedError
-
     def __repr__(self) -> str:
-        text = f"{self.heading} ({self.conditions})\n{self.table()}"
+        text = f"{self.heading} ({', '.join(self.conditions)})\n{self.table()}"
         if self.experiment:
             text += f"\n\n{self.recording or NO_RECORDING}"
         return text
@@ -88,13 +92,9 @@ class Result:
 
         return png(self)
 
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
         data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
         return data, {"image/png": {"width": CHART_WIDTH, "alt": repr(self)}}
-
-
-CHART_WIDTH = 700
-NO_RECORDING = "No recording matches these cases."
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,7 +162,7 @@ class Comparison(Result):
         return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
     def table(self) -> str:
-        return f"{_aligned(self.rows())}\n{self.verdict}"
+        return f"{aligned(self.rows())}\n{self.verdict}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,7 +180,7 @@ class Sweep(Result):
     @property
     def medians(self) -> dict[str, list[float]]:
         """Seconds per call at each value, by label; NaN where a value had no such case."""
-        labels = dict.fromkeys(timing.label for timing in self.timings_of_all_parts)
+        labels = dict.fromkeys(timing.label for timing in self.all_timings)
         return {
             label: [part.medians.get(label, math.nan) for part in self.parts] for label in labels
         }
@@ -194,52 +194,21 @@ class Sweep(Result):
         rows = []
         for value, part in zip(self.values, self.comparisons, strict=False):
             figures = {timing.label: _time_and_rate(timing) for timing in part.timings}
+            winner = "no clear difference" if part.winner is None else part.winner
             rows.append(
                 [
                     str(value),
                     *(figures.get(label, "") for label in self.medians),
                     "; ".join(map(_time_and_rate, part.ceilings)),
                     part.device if part.device != self.device else "",
-                    "no clear difference" if part.winner is None else str(part.winner),
+                    str(winner) if len(part.timings) > 1 else "",
                 ]
             )
         header = [self.name, *map(str, self.medians), "dense copy (ceiling)", "device", "fastest"]
         columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
-        return _aligned(list(zip(*columns[: None if len(self.medians) > 1 else -1], strict=True)))
-
-
-def format_number(number: float) -> str:
-    """Three significant digits, with no exponent.
-
-    >>> format_number(12345.6), format_number(9.996), format_number(0.05)
-    ('12,300', '10.0', '0.0500')
-    """
-    rounded = float(f"{number:.3g}")
-    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(rounded)))}f}"
-
-
-def format_ratio(ratio: float) -> str:
-    return f"{format_number(ratio)}×"
-
-
-def format_seconds(seconds: float) -> str:
-    """
-    >>> format_seconds(0.0009996), format_seconds(2.5e-7)
-    ('1.00 ms', '250 ns')
-    """
-    rounded = float(f"{seconds:.3g}")
-    power = min(max(-math.floor(math.log10(rounded) / 3), 0), 3)
-    return f"{format_number(rounded * 1000**power)} {('s', 'ms', 'µs', 'ns')[power]}"
+        return aligned(list(zip(*columns, strict=True)))
 
 
 def _time_and_rate(timing: Timing) -> str:
     rate = timing.gb_per_second
     return format_seconds(timing.median) + (f", {format_number(rate)} GB/s" if rate else "")
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "   ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for label, *cells in rows
-    )

@@ -1,0 +1,83 @@
+"""Is `compare` quick, and is it right? Run on a quiet machine: `python -m benchmarks.timing`."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from IPython.core.interactiveshell import InteractiveShell
+from torch.utils.benchmark import Timer
+
+import stridewidgets as sw
+
+TRIALS = 50
+
+
+def seconds_for(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def square(side: int) -> torch.Tensor:
+    return torch.rand(side, side, device=sw.default_device())
+
+
+def time_to_a_verdict(side: int) -> None:
+    x, shell = square(side), InteractiveShell.instance()
+    shell.push({"x": x})
+    ours = seconds_for(lambda: str(sw.compare({"view": x.t, "copy": lambda: x.t().contiguous()})))
+    peer = sum(
+        seconds_for(partial(shell.run_line_magic, "timeit", f"-q {statement}"))
+        for statement in ("x.t()", "x.t().contiguous()")
+    )
+    print(
+        f"| verdict on view and copy, side {side} | {ours:.2f} s | %timeit {peer:.1f} s "
+        f"| {peer / ours:.0f}x sooner | 10x |"
+    )
+
+
+def verdicts(side: int) -> None:
+    x = square(side)
+
+    def once() -> None:
+        x.t().contiguous()
+
+    def twice() -> None:
+        x.t().contiguous()
+        x.t().contiguous()
+
+    ties = sum(sw.compare({"a": once, "b": once}).winner is None for _ in range(TRIALS))
+    found = sum(sw.compare({"a": twice, "b": once}).winner == "b" for _ in range(TRIALS))
+    print(f"| no winner for a copy against itself, side {side} | {ties} of {TRIALS} | | | 50 |")
+    print(f"| true 2x difference found, side {side} | {found} of {TRIALS} | | | 49 |")
+
+
+def agreement() -> None:
+    small, large = square(300), square(1500)
+    out = torch.empty_like(large)
+    cases = {
+        "view": lambda: large.t(),
+        "small transposed copy": lambda: small.t().contiguous(),
+        "matmul": lambda: small @ small,
+        "add": lambda: torch.add(large, large, out=out),
+        "add, one transposed": lambda: torch.add(large, large.t(), out=out),
+    }
+    for label, ours in sw.compare(cases).medians.items():
+        peer = Timer("case()", globals={"case": cases[label]}).blocked_autorange(min_run_time=1)
+        print(
+            f"| median of {label} | {ours * 1e6:,.1f} µs "
+            f"| torch.utils.benchmark {peer.median * 1e6:,.1f} µs "
+            f"| {ours / peer.median - 1:+.0%} | within 15% |"
+        )
+
+
+def main() -> None:
+    for side in (100, 1800):
+        time_to_a_verdict(side)
+        verdicts(side)
+    agreement()
+
+
+if __name__ == "__main__":
+    main()

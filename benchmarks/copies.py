@@ -1,0 +1,151 @@
+"""find_copies: its cost beside torch.profiler, its growth, and its totals on real models.
+
+The distilgpt2 rows download that model from Hugging Face.
+"""
+
+import gc
+import json
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+
+import torch
+from torch import nn
+from transformers import AutoModelForCausalLM
+
+import stridewidgets as sw
+
+Step = Callable[[], object]
+
+
+def training_step(model: nn.Module, loss: Callable[[], torch.Tensor]) -> Step:
+    def step() -> None:
+        model.zero_grad()
+        loss().backward()
+
+    return step
+
+
+def encoder_step(width: int, layers: int, batch: int, tokens: int) -> Step:
+    layer = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, batch_first=True)
+    model, x = nn.TransformerEncoder(layer, layers), torch.randn(batch, tokens, width)
+    return training_step(model, lambda: model(x).square().mean())
+
+
+def distilgpt2_step(attention: str) -> Step:
+    model = AutoModelForCausalLM.from_pretrained(
+        "distilbert/distilgpt2", attn_implementation=attention
+    )
+    tokens = torch.randint(model.config.vocab_size, (2, 32))
+    return training_step(model, lambda: model(tokens, labels=tokens).loss)
+
+
+def watched(step: Step, times: int = 1) -> str:
+    with sw.find_copies() as report:
+        for _ in range(times):
+            step()
+    return str(report)
+
+
+def profiled(step: Step) -> object:
+    with torch.profiler.profile(record_shapes=True, with_stack=True) as profile:
+        step()
+    return profile.events()
+
+
+def medians(*cases: Step, rounds: int) -> list[float]:
+    """Milliseconds, from turns taken in rotation after one turn to warm up."""
+    samples: list[list[float]] = [[] for _ in cases]
+    for _ in range(rounds + 1):
+        for case, times in zip(cases, samples, strict=True):
+            gc.collect(1)  # so that no case pays for another's garbage
+            began = time.perf_counter()
+            case()
+            times.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(times[1:]) for times in samples]
+
+
+def peak_kib(case: Step) -> float:
+    """Python's own allocations. The profiler's C++ events are one for each operation."""
+    tracemalloc.start()
+    case()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1024
+
+
+def independent_count(step: Step) -> tuple[int, int]:
+    """Layout copies and their bytes, from the profiler's public events alone."""
+    with torch.profiler.profile(record_shapes=True) as profile:
+        step()
+    sizes = []
+    for event in profile.events():
+        parent = event.cpu_parent.name if event.cpu_parent else ""
+        if event.name != "aten::copy_" or not parent.endswith(("clone", "_to_copy", "Grad")):
+            continue
+        shape, (to, source), dtypes = (
+            event.input_shapes[0], event.structured_input_strides[:2], event.input_dtypes
+        )  # fmt: skip
+        if dtypes[0] != dtypes[1] or shape != event.input_shapes[1]:
+            continue
+        if any(size > 1 and a != b for size, a, b in zip(shape, to, source, strict=True)):
+            sizes.append(prod(shape) * {"float": 4, "long int": 8, "bool": 1}[dtypes[0]])
+    return len(sizes), sum(sizes)
+
+
+def capstone_steps() -> tuple[Step, Step]:
+    """The two decode steps of lesson 10, from the notebook's own cells."""
+    notebook = Path(__file__).parents[1] / "notebooks" / "10-hidden-copies.ipynb"
+    names: dict[str, object] = {}
+    for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
+        if "benchmarked" in cell["metadata"].get("tags", ()):
+            exec("".join(cell["source"]), names)
+    before = eval("lambda: decode(token, *weights, cache)", names)
+    after = eval("lambda: lean_decode(token, *weights, buffer, 2048)", names)
+    return before, after
+
+
+def row(what: str, ours: float, peer: float, unit: str, target: str) -> None:
+    print(f"| {what} | {ours:,.1f} {unit} | {peer:,.1f} {unit} | {ours / peer:.2f} | {target} |")
+
+
+def main() -> None:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    small, large = encoder_step(64, 1, 2, 16), encoder_step(256, 2, 8, 128)
+
+    times = medians(lambda: watched(small), lambda: profiled(small), rounds=21)
+    row("find_copies, small encoder step / torch.profiler", *times, "ms", "at most 0.25")
+    times = medians(lambda: watched(large), large, rounds=9)
+    row("find_copies, large encoder step / unwatched", *times, "ms", "at most 1.2")
+    longer = (lambda: watched(small, 200), lambda: watched(small, 20))
+    row("find_copies, time of 200 steps / 20", *medians(*longer, rounds=3), "ms", "about 10")
+    row("find_copies, Python memory of 200 steps / 20", *map(peak_kib, longer), "KiB", "about 10")
+    row("lesson 10 decode step, before / after", *medians(*capstone_steps(), rounds=21), "ms",
+        "at least 4")  # fmt: skip
+
+    models = {
+        "nn.TransformerEncoder": lambda: large,
+        "distilgpt2, fused attention": lambda: distilgpt2_step("sdpa"),
+        "distilgpt2, eager attention": lambda: distilgpt2_step("eager"),
+    }
+    for name, make_step in models.items():
+        step = make_step()
+        with sw.find_copies() as report:
+            step()
+        count, nbytes = independent_count(step)
+        print(
+            f"| {name}, forward and backward ({len(str(report).splitlines())}-line report) / "
+            f"profiler's events | {sum(copy.count for copy in report.copies)} copies, "
+            f"{report.nbytes:,} bytes | {count} copies, {nbytes:,} bytes | "
+            f"{report.nbytes / nbytes:.2f} | equal |"
+        )
+    torch.set_num_threads(threads)
+
+
+if __name__ == "__main__":
+    main()

@@ -32,7 +32,8 @@ def _myths(
     for guess in (1, 0):
         yield (
             [guess if size == 1 else stride for size, stride in zip(shape, strides, strict=True)],
-            f"Those would read the same slots, but a size-1 dimension need not have stride {guess}.",
+            f"Those would read the same slots, "
+            f"but a size-1 dimension need not have stride {guess}.",
         )
     yield (
         [stride or 1 for stride in strides],

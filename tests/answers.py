@@ -1,0 +1,168 @@
+"""For each exercise, right answers that are spelled unlike the reference."""
+
+import einops
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import stridewidgets as sw
+
+
+def _assign(w, flat):
+    w[...] = flat.reshape_as(w)
+
+
+def _shift_backwards(history, newest):
+    for time in reversed(range(1, history.shape[1])):
+        history[:, time] = history[:, time - 1]
+    history[:, 0] = newest
+
+
+def _translate(shifts):
+    matrices = torch.eye(3).expand(len(shifts), 3, 3).clone()
+    matrices[:, :2, 2].copy_(shifts)
+    return matrices
+
+
+def _stage(x, buffer):
+    front = buffer.as_strided(x.shape, torch.empty(x.shape).stride())
+    front[:] = x
+    return front
+
+
+def _to_tensor(frame):
+    try:
+        return torch.as_tensor(frame)
+    except ValueError:
+        return torch.tensor(np.ascontiguousarray(frame))
+
+
+def _append(cache, key, length):
+    cache.select(2, length).copy_(key)
+    return cache.narrow(2, 0, length + 1)
+
+
+def _strided(shape, strides):
+    return torch.empty_strided(shape, strides)
+
+
+OTHER_SPELLINGS = {
+    "slice-strides": [{"offset": np.int64(8), "strides": [6, 2]}],
+    "odd-columns": [lambda x: x.T[1::2], lambda x: x.mT[1:][::2]],
+    "position": [
+        lambda x, index: x[index].storage_offset(),
+        lambda x, index: x.storage_offset() + torch.tensor(index) @ torch.tensor(x.stride()),
+    ],
+    "same-slots": [
+        lambda a, b: all(a[i].data_ptr() == b[i].data_ptr() for i in np.ndindex(*a.shape))
+    ],
+    "name-the-layout": [
+        {"a": "Contiguous", "b": "dense", "c": "gapped", "d": "overlapping", "e": "contiguous "}
+    ],
+    "packed-transpose": [lambda w: w.permute(1, 0).ravel().view(w.shape[::-1])],
+    "output-buffer": [
+        lambda x: x.new_zeros(x.shape),
+        lambda x: torch.zeros_like(x).contiguous(),
+        lambda x: torch.zeros_like(x, memory_format=torch.contiguous_format),
+    ],
+    "is-contiguous": [lambda shape, strides: _strided(shape, strides).is_contiguous()],
+    "as-columns": [
+        lambda v, n: v.expand(n, -1).t(),
+        lambda v, n: v.view(-1, 1).broadcast_to(len(v), n),
+    ],
+    "rnn-state": [
+        lambda h0, batch: h0.repeat(1, batch, 1),
+        lambda h0, batch: torch.cat([h0] * batch, 1).contiguous(),
+    ],
+    "translations": [_translate],
+    "broadcast-strides": [
+        lambda shape, strides, target: list(_strided(shape, strides).expand(target).stride())
+    ],
+    "view-or-copy": [
+        {(16,): "copy", (2, 2, 4): "view", (4, 2, 2): "view", (2, 8): "copy", (8, 2): "copy"}
+    ],
+    "flat-hits": [lambda hits, k: hits[:k].flatten()],
+    "load-weights": [_assign, lambda w, flat: w.copy_(flat.unflatten(0, w.shape))],
+    "raw-bytes": [
+        lambda x: torch.empty(x.shape).copy_(x).view(torch.uint8),
+        lambda x: torch.from_numpy(x.numpy().flatten().view("u1")).view(len(x), -1),
+    ],
+    "permuted-strides": [{"shape": torch.Size([4, 2, 3]), "strides": (1, 12, 4)}],
+    "channels-first": [
+        lambda image: image.movedim(-1, 0),
+        lambda image: einops.rearrange(image, "h w c -> c h w"),
+    ],
+    "channels-last": [
+        lambda x: x.contiguous(memory_format=torch.channels_last),
+        lambda x: x.to(memory_format=torch.channels_last),
+    ],
+    "memory-order": [
+        lambda x: x.permute(x.dim_order()),
+        lambda x: x.permute(sw.Layout.of(x).memory_order),
+    ],
+    "dense-windows": [
+        lambda b, h, t, f: torch.zeros(t, f, h, b).permute(3, 2, 0, 1),
+        lambda b, h, t, f: torch.zeros(t, b, h, f).movedim(0, 2),
+    ],
+    "split-channels": [
+        lambda x, n: x.view(len(x), -1, n, *x.shape[2:]),
+        lambda x, n: einops.rearrange(x, "b (g n) ... -> b g n ...", n=n),
+    ],
+    "split-heads": [
+        lambda x, heads: einops.rearrange(x, "... t (h d) -> ... h t d", h=heads),
+        lambda x, heads: x.reshape(*x.shape[:-1], heads, -1).movedim(-2, -3),
+    ],
+    "merge-heads": [lambda x: einops.rearrange(x, "... h t d -> ... t (h d)")],
+    "patches": [
+        lambda image, p: einops.rearrange(image, "c (h p) (w q) -> (h w) (c p q)", p=p, q=p),
+        lambda image, p: F.unfold(image.double(), p, stride=p).t().long(),
+    ],
+    "cache-lines": [{"x[0]": 4, "x[:, 0]": 64, "x[:, :16]": 64, "x[:, ::16]": 256, "x": 256.0}],
+    "window-sums": [
+        lambda x, start, stop: x[:, start:stop].sum(-1).sum(-1),
+        lambda x, start, stop: torch.einsum("btf->b", x[:, start:stop]),
+        lambda x, start, stop: x.sum(2)[:, start:stop].sum(1),
+    ],
+    "match-layout": [
+        lambda x, y: x.clone().copy_(y),
+        lambda x, y: torch.zeros_like(x).add_(y),
+        lambda x, y: x.new_empty_strided(x.shape, x.stride()).copy_(y),
+    ],
+    "reuse-buffer": [_stage],
+    "clear-rows": [
+        lambda x, rows: x.index_fill_(0, torch.tensor(rows), 0),
+        lambda x, rows: [x[row].zero_() for row in rows],
+    ],
+    "leave-one-out": [lambda v: v - v.diag(), lambda v: v * ~torch.eye(len(v), dtype=torch.bool)],
+    "class-token": [lambda x: x[:, 0] + 0, lambda x: x.detach().select(1, 0).clone()],
+    "shift-history": [
+        _shift_backwards,
+        lambda history, newest: history.copy_(torch.cat([newest[:, None], history[:, :-1]], 1)),
+    ],
+    "to-tensor": [_to_tensor],
+    "expand-backward": [
+        lambda grad, shape: grad.sum([d for d, n in enumerate(shape) if n == 1], keepdim=True)
+    ],
+    "diagonal": [torch.diagonal],
+    "frames": [
+        lambda signal, size, hop: signal.unfold(0, size, 1)[::hop],
+    ],
+    "convolve": [lambda image, kernel: F.conv2d(image[None], kernel[None, None])[0]],
+    "anti-diagonal": [
+        lambda x: x[0, -1].as_strided((len(x),), (x.stride(0) - x.stride(1),)),
+    ],
+    "split-qkv": [
+        lambda qkv, heads: (p.unflatten(-1, (heads, -1)).transpose(1, 2) for p in qkv.chunk(3, -1)),
+        lambda qkv, heads: einops.rearrange(qkv, "b t (n h d) -> n b h t d", n=3, h=heads),
+    ],
+    "append-key": [_append],
+    "per-head-weights": [
+        lambda x, w: torch.einsum("bhij,hjk->bhik", x, w),
+        lambda x, w: torch.bmm(x[:, :, 0].transpose(0, 1), w).transpose(0, 1).unsqueeze(2),
+    ],
+    "grouped-scores": [
+        lambda q, k: torch.einsum("bgrid,bgtd->bgrit", q.unflatten(1, (k.shape[1], -1)), k).flatten(
+            1, 2
+        ),
+    ],
+}

@@ -1,0 +1,225 @@
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import pytest
+import torch
+from answers import OTHER_SPELLINGS
+
+import stridewidgets as sw
+from stridewidgets.exercises import COURSE
+from stridewidgets.exercises.lessons import BY_LESSON
+from stridewidgets.stand_ins import stand_ins
+
+every_exercise = pytest.mark.parametrize("exercise", COURSE.values(), ids=COURSE)
+X = torch.arange(6).view(2, 3)
+
+
+def own(reference, **options):
+    return sw.Exercise("own", "A task.", reference, inputs=[X, X.t(), X[:, 1:]], **options)
+
+
+def test_each_lesson_has_three_or_more_with_distinct_names():
+    assert [*BY_LESSON] == [*range(1, 11)]
+    assert min(map(len, BY_LESSON.values())) >= 3
+    assert sum(map(len, BY_LESSON.values())) == len(COURSE)
+
+
+@pytest.mark.parametrize("lesson", BY_LESSON)
+def test_the_notebook_sets_every_exercise_unattempted(lesson):
+    (path,) = (Path(__file__).parents[1] / "notebooks").glob(f"{lesson:02d}-*.ipynb")
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    stubs = [cell.source for cell in cells if re.search(r"sw\.exercise\(.*\)\.check", cell.source)]
+    for stub, exercise in zip(stubs, BY_LESSON[lesson], strict=True):
+        setup, _, check = stub.rpartition("\n")
+        scope = {"sw": sw, "torch": torch}
+        exec(setup, scope)
+        assert str(eval(check, scope)) == str(exercise.check(...))
+
+
+@every_exercise
+def test_blank(exercise):
+    blanks = [..., None]
+    if callable(exercise.reference):
+        blanks += [lambda *_: ..., lambda *_: None]
+    else:
+        blanks.append(dict.fromkeys(exercise.reference, ...))
+    for blank in blanks:
+        feedback = exercise.check(blank)
+        assert not feedback.passed and feedback.text.startswith("Not attempted yet")
+        assert f'sw.exercise("{exercise.name}").hint()' in feedback.text
+
+
+@every_exercise
+def test_the_printed_solution_passes(exercise):
+    code, why = exercise.solution().split("\n\n")
+    scope = {"torch": torch}
+    exec(code if callable(exercise.reference) else f"answer = {code}", scope)
+    feedback = exercise.check(scope.popitem()[1])
+    assert feedback.passed and why in feedback.text
+
+
+@every_exercise
+def test_other_spellings_pass(exercise):
+    for answer in OTHER_SPELLINGS[exercise.name]:
+        feedback = exercise.check(answer)
+        assert feedback.passed, feedback
+
+
+@every_exercise
+def test_each_tempting_answer_fails_with_its_own_note(exercise):
+    assert exercise.mistakes
+    for wrong, note in exercise.mistakes:
+        feedback = exercise.check(wrong)
+        assert not feedback.passed and note in feedback.text
+        assert not feedback.picture or ElementTree.fromstring(feedback.picture).get("aria-label")
+
+
+@pytest.mark.parametrize("name", [name for name in COURSE if " view" in COURSE[name].task])
+def test_a_copy_fails_where_a_view_was_asked(name):
+    exercise = sw.exercise(name)
+
+    def copying(*arguments):
+        result = exercise.reference(*arguments)
+        return [part.clone() for part in result] if isinstance(result, tuple) else result.clone()
+
+    assert "new storage" in exercise.check(copying).text
+
+
+@every_exercise
+def test_a_memorised_or_senseless_answer_fails_politely(exercise):
+    results = [0, "view", [[1]], torch.zeros(2), torch.zeros(2, 2).to_sparse(), object()]
+    results += [torch.zeros(3, 4, device="meta"), {"a": 1}]
+    answers = [*results, lambda *_: 1 / 0, lambda: 1, print]
+    if callable(exercise.reference):
+        case = exercise.inputs[0]
+        arguments = case if type(case) is tuple else (case,)
+        results.append(exercise.reference(*stand_ins(arguments)))
+        answers += [lambda *_, result=result: result for result in results]
+    assert not any(exercise.check(answer).passed for answer in answers)
+
+
+@every_exercise
+def test_hints_lead_to_the_solution(exercise):
+    count = len(exercise.hints)
+    assert count >= 2
+    for number in range(1, count):
+        assert f".hint({number + 1})" in exercise.hint(number)
+    assert ".solution()" in exercise.hint(count) and ".solution()" in exercise.hint(count + 1)
+
+
+def test_a_copy_is_traced_to_its_call_and_its_cause():
+    feedback = own(lambda x: x.t()).check(lambda m: m.t().reshape(-1).view(m.t().shape))
+    assert "`m.t().reshape(-1)`: copies 48 bytes because dims 0 and 1 cannot merge" in feedback.text
+    label = ElementTree.fromstring(feedback.picture).get("aria-label")
+    assert "wanted: shape (3, 2)  strides (1, 3)" in label
+    assert "yours: shape (3, 2)  strides (2, 1)" in label
+
+
+def test_a_mistake_is_known_by_what_it_does():
+    def load(weight, values):
+        weight.flatten()[:] = values
+
+    assert "thrown away" in sw.exercise("load-weights").check(load).text
+
+
+def test_a_write_that_is_always_lost_is_not_a_blank():
+    def clear(x, rows):
+        x[rows][:] = 0
+
+    assert "no write reached it" in sw.exercise("clear-rows").check(clear).text
+
+
+def test_a_forgotten_return_is_pointed_out():
+    def odd(x):
+        x.t()[1::2]
+
+    assert "returns nothing" in sw.exercise("odd-columns").check(odd).text
+
+
+def test_a_partial_answer_is_graded_entry_by_entry():
+    text = sw.exercise("slice-strides").check({"strides": (6, 2), "offset": ...}).text
+    assert "Right: `strides`. Still blank: `offset`." in text
+
+
+def test_size_one_strides_are_free_but_others_and_the_offset_count():
+    zeros = torch.zeros(4, 4)
+    row = sw.Exercise("row", "", lambda x: x[:1], inputs=[zeros])
+    assert row.check(lambda x: x.as_strided((1, 4), (9, 1)))
+    assert "offset is 4" in row.check(lambda x: x[1:2]).text
+    assert "strides are (1, 4)" in row.check(lambda x: x.t()[:1]).text
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda x: x.t_(), "changed the layout"),
+        (lambda x: (x.t().clone(), x.zero_())[0], "wrote to the storage"),
+        (lambda x: x.untyped_storage().resize_(0), "resized or freed"),
+        (lambda x: x.t().numpy(), "returned a NumPy array"),
+        (lambda x: x.t().float(), "dtype is torch.float32"),
+        (lambda x: x.t().to_sparse(), "ordinary tensor"),
+        (lambda x: x.reshape(3, 2), "wrong places"),
+        (lambda x: undefined, "NameError"),  # noqa: F821
+        (X.t(), "without calling it"),
+    ],
+)
+def test_faults_are_named_and_the_inputs_survive(answer, words):
+    assert words in own(lambda x: x.t()).check(answer).text
+    assert X.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_state_cut_off_from_autograd_fails():
+    feedback = sw.exercise("rnn-state").check(lambda h0, n: h0.detach().repeat(1, n, 1))
+    assert "autograd" in feedback.text
+
+
+def test_a_hidden_copy_fails():
+    def broadcast(q, k):
+        return (q.unflatten(1, (k.shape[1], -1)) @ k.mT[:, :, None]).flatten(1, 2)
+
+    assert "copied needlessly" in sw.exercise("grouped-scores").check(broadcast).text
+
+
+def test_checking_leaves_the_random_state_alone():
+    state = torch.get_rng_state()
+    assert all(exercise.check(exercise.reference) for exercise in BY_LESSON[10])
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_text_stays_text():
+    feedback = own(lambda x: x, why="<img onerror=x> `<b>`").check(lambda x: x)
+    html = feedback._repr_html_()
+    assert "<img" not in html and "<code>&lt;b&gt;</code>" in html
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: sw.exercise("odd_column"), ValueError, "try odd-columns"),
+        (lambda: sw.exercise(3), TypeError, "expected a name"),
+        (lambda: sw.exercise("position").hint(0), ValueError, "numbered from 1"),
+        (lambda: own(torch.t, demands=["fast"]), ValueError, "unknown demand"),
+        (lambda: own(torch.t, hints="One."), TypeError, "must be a list"),
+        (lambda: sw.Exercise("own", "", lambda x: x), ValueError, "needs cases"),
+        (lambda: own(lambda x: x.view(7)).check(lambda x: x), RuntimeError, "invalid"),
+    ],
+)
+def test_bad_definitions_and_names(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_feedback_in_jupyterlab(lab):
+    from playwright.sync_api import expect
+
+    lab.open(
+        "import torch, stridewidgets as sw",
+        'sw.exercise("odd-columns").check(lambda x: x.t()[1::2].clone())',
+        'sw.Exercise("row", "", lambda x: x[0], inputs=[torch.eye(2)]).solution()',
+    )
+    expect(lab.output(1).get_by_text("Not yet.")).to_have_count(1)
+    expect(lab.output(1).get_by_role("img", name="wanted")).to_be_visible()
+    expect(lab.output(2)).to_contain_text("def row(x):")
+    assert lab.violations(".sw-feedback") == []

@@ -1,0 +1,255 @@
+import gc
+import subprocess
+import sys
+import weakref
+from collections import Counter
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given
+from layouts import layouts, tensor_of
+
+import stridewidgets as sw
+from stridewidgets.predictions import drill_question, pose
+from stridewidgets.stand_ins import stand_ins
+
+ATTACK = '<img src=x onerror="alert(1)"></script>'
+
+
+@pytest.fixture
+def x():
+    return torch.arange(12).view(3, 4)
+
+
+def torch_outcome(code, x):
+    try:
+        result = eval(code, {"x": x})
+    except RuntimeError:
+        return "error"
+    return "view" if result.untyped_storage() is x.untyped_storage() else "copy"
+
+
+@pytest.mark.parametrize(
+    ("code", "answer"),
+    [
+        ("x", "view"),
+        ("x.T", "view"),
+        ("x[:, ::2].view(-1)", "view"),
+        ("x.contiguous()", "view"),
+        ("x.t().reshape(-1)", "copy"),
+        ("x.t().contiguous().view(-1)", "copy"),
+        ("x[[0, 1]]", "copy"),
+        ("x + 1", "copy"),
+        ("torch.cat([x, x])", "copy"),
+        ("x.t().view(-1)", "error"),
+        ("x[0].expand(3, 4).add_(1)", "error"),
+        ("torch.from_numpy(x.numpy()[::-1])", "error"),
+    ],
+)
+def test_one_option_is_right(x, code, answer):
+    prediction = sw.predict(code, x=x)
+    passed = [option for option in ("view", "copy", "error") if prediction.commit(option)]
+    assert passed == [answer]
+
+
+def test_the_verdict_carries_the_reason_and_a_picture(x):
+    feedback = sw.predict("x.t().view(-1)", x=x).commit("view")
+    assert sw.explain(lambda: x.t().view(-1)).steps[-1].reason in feedback.text
+    assert "x.t(): shape (4, 3)" in ElementTree.fromstring(feedback.picture).get("aria-label")
+
+
+@given(layouts(max_rank=4))
+def test_stride_options_hold_the_truth_and_at_least_one_myth(layout):
+    assume(layout.shape)
+    x = tensor_of(layout)
+    question = pose("x.transpose(0, -1)", "strides", {"x": x})
+    assert question.answer == str(x.transpose(0, -1).stride())
+    assert 2 <= len(question.verdicts) <= 4
+    right = [option for option, verdict in question.verdicts.items() if verdict.startswith("Right")]
+    assert right == [question.answer]
+
+
+def test_each_wrong_option_names_its_myth(x):
+    prediction = sw.predict("x[:, ::2]", ask="strides", x=x)
+    assert "input's strides" in prediction.commit(x.stride()).text
+    assert "fresh tensor" in prediction.commit([2, 1]).text
+    assert prediction.commit(x[:, ::2].stride()).passed
+    assert (prediction.guess, prediction.score) == ("(4, 1)", 0)  # the first choice stands
+
+
+def test_stored_faces_do_not_depend_on_the_answer(x):
+    view, error = sw.predict("x[:].view(-1)", x=x), sw.predict("x.t().view(-1)", x=x)
+    view.commit("view")
+    for face in ("text/plain", "image/svg+xml"):
+        one, other = (each._repr_mimebundle_()[0][face] for each in (view, error))
+        assert one.replace("x[:]", "x.t()").count("view") == other.count("view")
+        assert "merge" not in other and "Right" not in one
+    assert repr(view).replace("x[:]", "x.t()") == repr(error)
+
+
+@pytest.mark.parametrize("code", ["x.zero_()", "x.t_()", "x.resize_(40)", "xs[0].add_(1)"])
+def test_predicting_leaves_the_tensors_alone(x, code):
+    sw.predict(code, x=x, xs=[x])
+    assert torch.equal(x, torch.arange(12).view(3, 4))
+    assert (x._version, x.untyped_storage().nbytes()) == (0, 96)
+
+
+def test_predicting_leaves_arrays_and_modules_alone():
+    a, norm = np.arange(6.0)[::-1], torch.nn.BatchNorm1d(2)
+    assert sw.predict("torch.from_numpy(a[::-1]).zero_()", a=a).commit("view")
+    sw.predict("norm(x)", norm=norm, x=torch.rand(4, 2))
+    assert a[0] == 5 and norm.num_batches_tracked == 0
+
+
+def test_a_prediction_keeps_no_tensor_alive():
+    x = torch.zeros(3, 4)
+    prediction, reference = sw.predict("x.t().view(-1)", x=x), weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None and prediction.commit("error")
+
+
+def test_stand_ins_keep_what_decides_an_outcome(x):
+    leaf = torch.ones(3, requires_grad=True)
+    for tensor, answer in [(leaf, "error"), (leaf[1:], "error"), (leaf * 2, "view")]:
+        assert sw.predict("x.add_(1)", x=tensor).commit(answer)
+    assert sw.predict("a.copy_(b)", a=x[1:], b=x[:-1]).commit("error")
+    with torch.inference_mode():
+        frozen = torch.ones(2)
+    assert sw.predict("x.add_(1)", x=frozen).commit("error")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.zeros(0, 3),
+        lambda: torch.tensor(2.0),
+        lambda: torch.tensor([1 + 2j, 3j]).conj(),
+        lambda: torch.tensor([1 + 2j, 3j]).conj().imag,
+        lambda: torch.ones(2, 3, dtype=torch.bfloat16).t(),
+        lambda: torch.ones(2, 3, dtype=torch.bool)[:, 1:],
+        lambda: torch.nn.Parameter(torch.ones(2, 3)),
+        lambda: torch.ones(1).expand(10**3, 10**3),
+    ],
+)
+def test_odd_tensors(make):
+    x = make()
+    (copy,) = stand_ins([x])
+    assert torch.equal(copy, x) and sw.Layout.of(copy) == sw.Layout.of(x)
+    assert sw.predict("x[None]", x=x).commit("view")
+
+
+def test_a_huge_meta_tensor():
+    x = torch.empty(10**6, 10**6, device="meta")
+    assert sw.predict("x.t().reshape(-1)", x=x).commit("copy")
+
+
+def test_lambdas(x):
+    pair = sw.predict(lambda: x.t().view(-1)), sw.predict(lambda y: y[0], y=x)
+    assert [str(each) for each in pair] == [
+        str(sw.predict("x.t().view(-1)", x=x)),
+        str(sw.predict("y[0]", y=x)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda x: sw.predict("y.t()", x=x), NameError, "add y=y"),
+        (lambda x: sw.predict("x.veiw(-1)", x=x), AttributeError, "veiw"),
+        (lambda x: sw.predict("x.t(", x=x), SyntaxError, "never closed"),
+        (lambda x: sw.predict(x), TypeError, "as a string"),
+        (lambda x: sw.predict("x.stride()", x=x), TypeError, "not one tensor"),
+        (lambda x: sw.predict("x", ask="shape", x=x), ValueError, '"outcome" or "strides"'),
+        (lambda x: sw.predict("x.t().view(-1)", ask="strides", x=x), ValueError, "an error"),
+        (lambda x: sw.predict("x[0, 0]", ask="strides", x=x), ValueError, "0-dimensional"),
+        (lambda x: sw.predict("x.t()", x=x.to_sparse()), TypeError, "to_dense"),
+        (lambda x: sw.predict("x", x=x).commit("maybe"), ValueError, "view or copy or error"),
+        (lambda x: sw.drill("one"), TypeError, "whole number"),
+    ],
+)
+def test_bad_input(x, call, error, words):
+    with pytest.raises(error, match=words):
+        call(x)
+
+
+def test_the_drill_is_seeded_varied_and_true():
+    questions = [drill_question(0, number) for number in range(1, 91)]
+    assert questions[:5] == [drill_question(0, number) for number in range(1, 6)]
+    assert questions[:5] != [drill_question(1, number) for number in range(1, 6)]
+    for question in questions:
+        shape = eval(question.inputs[0].split("shape ")[1].split("  ")[0])
+        x = torch.zeros(shape)
+        if "view" in question.verdicts:
+            assert question.answer == torch_outcome(question.code, x)
+        else:
+            assert question.answer == str(eval(question.code).stride())
+    answers = Counter(question.answer for question in questions)
+    assert min(answers[outcome] for outcome in ("view", "copy", "error")) >= 10
+
+
+def test_the_drill_moves_on_from_code():
+    drill = sw.drill(seed=2)
+    drill.commit(drill_question(2, 1).answer)
+    drill.number = 2
+    assert (str(drill), drill.guess, drill.score) == (str(drill_question(2, 2)), "", 1)
+
+
+def test_questions_and_exercises_need_no_jupyter():
+    code = """import sys, stridewidgets as sw
+from stridewidgets.predictions import drill_question
+drill_question(0, 1), sw.exercise("odd-columns").check(lambda x: x)
+assert not {"anywidget", "ipywidgets", "IPython"} & set(sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_predicting_in_jupyterlab(lab):
+    from playwright.sync_api import expect
+
+    lab.open(
+        "import torch, stridewidgets as sw\nx = torch.arange(12).view(3, 4)",
+        "p = sw.predict(lambda: x.t().reshape(-1))\np",
+        "d = sw.drill()\nd",
+        theme="dark",
+    )
+    out = lab.output(1)
+    expect(out).to_contain_text("strides (4, 1)")
+    expect(out.locator(".sw svg")).to_have_count(0)
+    assert lab.violations() == []
+    out.get_by_role("button", name="view").press("Enter")
+    expect(out.get_by_role("status")).to_contain_text("Not view. It is a copy")
+    expect(out.get_by_role("status")).to_contain_text("cannot merge")
+    expect(out.locator(".sw svg")).to_be_visible()
+    out.get_by_role("button", name="copy").click(force=True)  # too late
+    assert lab.evaluate("p.guess") == "'view'"
+
+    out = lab.output(2)
+    for number in range(1, 5):
+        question = drill_question(0, number)
+        expect(out.locator(".sw-code")).to_have_text(question.code)
+        out.get_by_role("button", name=question.answer).click()
+        expect(out).to_contain_text(f"{number} right so far")
+        if number == 3:
+            assert lab.violations() == []
+        lab.page.keyboard.press("Space")  # the focus is on "Next question"
+    assert lab.evaluate("d.number") == "5"
+
+
+def test_exported_predictions_work_with_no_kernel(page, x):
+    from browser import serious_violations
+    from playwright.sync_api import expect
+
+    code = f"x.t()[len({ATTACK!r}) * 0]"
+    page.set_content(sw.predict(code, x=x).to_html() + sw.drill().to_html())
+    first, drill = page.locator(".sw").all()
+    first.get_by_role("button", name="error").click()
+    expect(first).to_contain_text("Not error. It is a view")
+    expect(first).to_contain_text(ATTACK)
+    assert page.locator("img").count() == 0
+    assert serious_violations(page, ".sw") == []
+    for _ in range(12):
+        drill.get_by_role("button").first.click()
+        drill.get_by_role("button", name="Next question").click()
+    expect(drill).to_contain_text("need a running notebook")

@@ -8,4 +8,4 @@ collect_ignore = ["conftest.py", "tests/conftest.py", "tests/browser.py"]
 def pytest_configure(config):
     config.option.nbval = True
     config.option.nbval_current_env = True
-    config.option.nbval_sanitize_with = str(config.rootpath / "tests" / "nbval-timings.cfg")
+    config.option.nbval_sanitize_with = str(config.rootpath / "tests" / "nbval-sanitise.cfg")

@@ -9,7 +9,7 @@ from .strided import Array
 from .tensors import Snapshot
 
 # The question is NP-complete. This many candidates take NumPy's solver well under a second.
-_MAX_WORK = 5_000_000
+_MAX_WORK: Any = 1_000_000
 
 
 def shares_memory(a: Array, b: Array) -> bool:
@@ -33,8 +33,10 @@ def have_common_byte(a: Snapshot, b: Snapshot) -> bool | None:
     """`shares_memory` for snapshots taken together, or None where deciding takes too long."""
     if not (a.layout.numel and b.layout.numel) or a.storage.device != b.storage.device:
         return False
-    # Meta and freed storages all sit at address 0, so only identity tells them apart.
-    if a.storage.key != b.storage.key and not (a.storage.address and b.storage.address):
+    if not (a.storage.nbytes and b.storage.nbytes):
+        return False
+    # Only on these devices do addresses locate bytes. All meta storages sit at 0, for example.
+    if a.storage.key != b.storage.key and not a.storage.device.startswith(("cpu", "cuda")):
         return False
     try:
         return bool(np.shares_memory(_addresses(a), _addresses(b), max_work=_MAX_WORK))

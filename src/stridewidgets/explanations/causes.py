@@ -10,7 +10,6 @@ from ..reasons import counted, format_bytes, why_no_merge, why_not_contiguous
 from . import operations as ops
 from .trace import Call, Value
 
-_REORDERS = ("t", "T", "mT", "H", "mH", "transpose", "permute", "movedim", "moveaxis", "swapaxes")
 NEGATIVE_STRIDE = "At least one stride in the given numpy array is negative"
 
 
@@ -19,12 +18,14 @@ def reason_for(call: Call) -> str:
         return why_refused(call) or call.error
     source, result = call.source, call.result
     if result is None:
-        return "returns no strided tensor"
+        return "computes the gradients" if call.op == "backward" else "returns no strided tensor"
     if call.target:
-        where = call.target.memory.name
-        return f"writes in place, to the storage of {where}" if where else "writes in place"
-    if call.op == "save":
-        return f"writes the whole storage, {format_bytes(result.snapshot.storage.nbytes)}"
+        memory = call.target.memory
+        if memory.maker and memory.maker.outcome == "copy":
+            return "changes the copy in place"
+        return f"changes the storage of {memory.name} in place" if memory.name else "in place"
+    if call.op in ops.WHOLE_STORAGE:
+        return f"copies the whole storage, {format_bytes(bytes_copied(call))}"
     if source is None:
         return f"allocates {format_bytes(result.snapshot.storage.nbytes)}"
     if call.outcome == "view":
@@ -40,7 +41,7 @@ def reason_for(call: Call) -> str:
 
 def bytes_copied(call: Call) -> int:
     if call.outcome == "copy" and call.result:
-        whole = call.op in ("save", "__deepcopy__")
+        whole = call.op in ops.WHOLE_STORAGE
         return call.result.snapshot.storage.nbytes if whole else call.result.snapshot.nbytes
     return sum(nbytes for nbytes, _ in matmul_copies(call))
 
@@ -74,7 +75,7 @@ def why_refused(call: Call) -> str | None:
     source, message = call.source, call.error
     if source is None:
         return None
-    layout, name = source.layout, call.names[source]
+    layout, written = source.layout, (call.written or source.snapshot).layout
     if blocked := blocked_merge(call):
         return why_no_merge(layout, *blocked)
     if refused := refused_expand(call):
@@ -83,28 +84,28 @@ def why_refused(call: Call) -> str | None:
             f"dim {dim} has size {layout.shape[dim]} and cannot become {size}: "
             "stride 0 repeats one slot, so only a dimension of size 1 expands"
         )
-    if "different element sizes" in message or "must have a last dimension" in message:
+    if "different element sizes" in message:
         return _why_no_dtype_view(call, source)
-    if "more than one element of the written-to" in message and call.written:
-        written = call.written.layout
+    if "more than one element of the written-to" in message and written.broadcast_dims:
+        slots = counted(written.slots_read or 1, "slot")
         return (
-            f"dim {written.broadcast_dims[0]} of the target has stride 0, so "
-            f"{counted(written.numel, 'value')} would go to {counted(written.slots_read or 1, 'slot')}"
+            f"dim {written.broadcast_dims[0]} of the target has stride 0, as expand gives, so "
+            f"{written.numel:,} values would have to fit in {slots}"
         )
     if "input tensor and the written-to tensor" in message:
         return "source and target overlap, so a slot could be overwritten before it is read"
     if NEGATIVE_STRIDE in message:
-        return why_no_tensor(name, layout)
+        return why_no_tensor(source)
     return None
 
 
-def why_no_tensor(name: str, layout: Layout | None) -> str:
+def why_no_tensor(array: Value | None) -> str:
     """Why torch refuses a reversed NumPy array."""
-    found = "a dimension of the array has a negative stride"
-    for dim, stride in enumerate(layout.strides if layout else ()):
-        if stride < 0:
-            found = f"dim {dim} of {name} has stride {stride}"
-    return f"{found}: NumPy reverses by stepping backwards, and torch has no negative strides"
+    found = "the array has a negative stride"
+    for dim, stride in enumerate(array.layout.strides if array else ()):
+        if array and stride < 0:
+            found = f"dim {dim} of {array.text} has stride {stride}"
+    return f"{found}. NumPy reverses by stepping backwards, which torch cannot do"
 
 
 def refused_expand(call: Call) -> tuple[int, int] | None:
@@ -142,17 +143,16 @@ def matmul_copies(call: Call) -> Iterator[tuple[int, str]]:
         if blocked := spread.blocked_merge((prod(batch), *shape[-2:])):
             nbytes = spread.numel * operand.snapshot.itemsize
             times = spread.numel // operand.layout.numel
-            why = (
-                f"{times} times over to broadcast it"
-                if times > 1
-                else f"because batch dims {blocked[0]} and {blocked[1]} cannot merge"
-            )
+            why = f"{times:,} times over to broadcast it"
+            if times == 1:
+                why = f"because batch dims {blocked[0]} and {blocked[1]} cannot merge"
             yield nbytes, f"copies {call.names[operand]} {why} ({format_bytes(nbytes)})"
 
 
 def stand_in(value: Value) -> torch.Tensor:
     """A tensor with the same layout and no data."""
-    layout, dtype = value.layout, getattr(torch, value.snapshot.dtype)
+    # Quantized tensors cannot live on the meta device, but the integers inside them can.
+    layout, dtype = value.layout, getattr(torch, value.snapshot.dtype.removeprefix("q"))
     slots = torch.empty(max(value.snapshot.slots, layout.span.stop), dtype=dtype, device="meta")
     return slots.as_strided(layout.shape, layout.strides, layout.offset)
 
@@ -166,27 +166,36 @@ def _why_view(call: Call, source: Value, result: Value) -> str:
     if old == new:
         if op == "contiguous":
             return "already in that format, so it returns the same tensor"
-        if op == "to" and "memory_format" in call.kwargs and not new.is_contiguous:
-            return "returns the same tensor: to() only guesses the format, and saw no need to copy"
+        if call.kwargs.get("memory_format") == torch.contiguous_format and not new.is_contiguous:
+            return "returns the same tensor: to() takes all but channels-last for this format"
         return "leaves the layout as it is"
-    if op in _REORDERS or op == "swapdims":
+    if op in ops.REORDERS or op in ("H", "mH"):
         return "reorders sizes and strides; no value moves"
     if op.startswith("as_strided"):
         return "lays new strides over the storage, ignoring the old ones"
     if op == "unfold":
         return "windows that share slots" if new.overlaps else "windows over the same slots"
-    if added := [dim for dim in new.broadcast_dims if new.repeats > old.repeats]:
-        if new.numel > old.numel:
-            return f"stride 0 repeats the same slots along {_dims(added)}"
+    if new.repeats > old.repeats and new.numel > old.numel:
+        return f"stride 0 repeats the same slots along {_dims(new.broadcast_dims)}"
     if new.numel < old.numel:
-        return f"picks {new.numel:,} of {counted(old.numel, 'element')} where they lie"
+        return _why_slice(call, old, new)
     if [n for n in old.shape if n != 1] == [n for n in new.shape if n != 1]:
         return "only dimensions of size 1 change, and they never move"
     if op in ops.RESHAPES:
-        if _cuts(old.shape) <= _cuts(new.shape):
+        if is_plain_split(old.shape, new.shape):
             return "only splits dimensions, which always gives a view"
         return "merges only inside a run, so new strides are enough"
     return "new strides over the same storage"
+
+
+def _why_slice(call: Call, old: Layout, new: Layout) -> str:
+    strides = "the strides stay"
+    if call.op.startswith("diag"):
+        strides = "a step along the diagonal adds two strides"
+    elif any(n > 1 and s not in old.strides for n, s in zip(new.shape, new.strides, strict=True)):
+        strides = "a step multiplies the stride"
+    moved = ", and the start moves the offset" * (new.offset != old.offset)
+    return f"picks {new.numel:,} of {counted(old.numel, 'element')}; {strides}{moved}"
 
 
 def _why_copy(call: Call, source: Value, result: Value) -> str:
@@ -199,16 +208,12 @@ def _why_copy(call: Call, source: Value, result: Value) -> str:
         return ": strides cannot follow a list, a mask or a tensor of indices"
     if op.startswith("flip"):
         return ": a reversed view would need a negative stride, which torch does not have"
-    if op == "__deepcopy__":
-        return f", in a copy of the whole storage ({format_bytes(bytes_copied(call))})"
     if source.snapshot.dtype != result.snapshot.dtype:
         return f" to convert to {result.snapshot.dtype}{_why_this_order(call, result)}"
-    if op == "clone" and result.layout.is_contiguous and not old.is_contiguous:
-        return (
-            " into index order; clone keeps the strides only of a dense tensor"
-            if ("memory_format" not in call.kwargs)
-            else " into index order"
-        )
+    if op == "clone" and not old.is_contiguous and "memory_format" not in call.kwargs:
+        if old.is_dense:
+            return " and keeps the strides, as clone does for any dense tensor"
+        return " and packs them densely, keeping the order of the dimensions"
     return _why_this_order(call, result) or " into new storage"
 
 
@@ -246,12 +251,9 @@ def _why_no_dtype_view(call: Call, source: Value) -> str | None:
         return "another element size resizes the last dimension, and this tensor has none"
     last, ratio = len(layout.shape) - 1, dtypes[0].itemsize // source.snapshot.itemsize
     if layout.strides[last] != 1:
-        why = (
-            f"another element size needs stride 1 on dim {last}, but it has {layout.strides[last]}"
-        )
-        return (
-            why + "; contiguous() ignores the stride of a size-1 dimension" * layout.is_contiguous
-        )
+        why = f"another element size needs stride 1 on dim {last}, not {layout.strides[last]}"
+        ignored = "; contiguous() ignores the stride of a size-1 dimension"
+        return why + ignored if layout.is_contiguous else why
     numbers = {
         f"the size of dim {last}": layout.shape[last],
         "the offset": layout.offset,
@@ -265,9 +267,11 @@ def _why_no_dtype_view(call: Call, source: Value) -> str | None:
     return None
 
 
-def _cuts(shape: tuple[int, ...]) -> set[int]:
-    return {prod(shape[:dim]) for dim in range(len(shape) + 1)}
+def is_plain_split(whole: tuple[int, ...], parts: tuple[int, ...]) -> bool:
+    """Is every boundary between dimensions of one shape also a boundary of the other?"""
+    old, new = ({prod(shape[:dim]) for dim in range(len(shape) + 1)} for shape in (whole, parts))
+    return old <= new
 
 
-def _dims(dims: list[int]) -> str:
+def _dims(dims: tuple[int, ...]) -> str:
     return " and ".join(f"dim {dim}" for dim in dims)

@@ -12,7 +12,7 @@ from ..pictures.subject import Subject
 _COLUMNS = 88
 _SIZE = 12
 _CHAR = svg.text_width("m", _SIZE)
-_GUTTER = 64  # holds the pills
+_GUTTER = 70  # holds the pills
 _ROOM = int((svg.WIDTH - _GUTTER) / _CHAR)  # characters to the right of the gutter
 _MOODS = {"view": "good", "fix": "good", "copy": "warn", "error": "warn", "hazard": "warn"}
 
@@ -42,12 +42,12 @@ def as_text(headline: Row, rows: Sequence[Row], remarks: Sequence[Remark]) -> st
         layout = str(row.layout or "").removesuffix("  offset 0")
         if len(row.label) > width and layout:
             lines += [f"{row.tag:7} {row.label}", f"{'':7} {'':{width}}  {layout}"]
-        else:
+        elif row.label:
             lines.append(f"{row.tag:7} {row.label:{width}}  {layout}".rstrip())
         lines += [" " * 10 + line for line in _wrapped(row.reason, _COLUMNS - 10)]
     for tag, title, words in remarks:
-        body = [title] if title else []
-        body += ["  " * bool(title) + line for line in _wrapped(words, _COLUMNS - 10)]
+        indent = "  " * bool(title)
+        body = [title] * bool(title) + [indent + line for line in _wrapped(words, _COLUMNS - 10)]
         lines += [f"{tag * (at == 0):7} {line}" for at, line in enumerate(body)]
     return "\n".join(lines)
 
@@ -55,19 +55,21 @@ def as_text(headline: Row, rows: Sequence[Row], remarks: Sequence[Remark]) -> st
 def as_block(
     headline: Row, rows: Sequence[Row], remarks: Sequence[Remark], subject: Subject | None
 ) -> svg.Block:
-    blocks = [_tagged(headline.tag, _prose(headline.label, "ink", bold=True))]
-    if rows:
-        blocks += [_rule(), _table(rows)]
-    if subject:
+    if subject:  # the drawing has the name, the kind and the numbers already
         from ..pictures.drawing import draw
 
-        blocks += [draw([subject]).block]
-    if remarks:
-        blocks.append(_rule())
-    for tag, title, words in remarks:
-        parts = [_prose(title, "ink", bold=True)] if title else []
-        parts.append(_prose(words, "muted" if tag == "fix" else "ink"))
-        blocks.append(_tagged(tag, svg.stack(parts)))
+        blocks = [draw([subject]).block]
+        remarks = [Remark("why", "", rows[0].reason), *remarks]
+    else:
+        title = _prose(headline.label, "ink", bold=True)
+        blocks = [_tagged(headline.tag, title)]
+        blocks += [_rule(), _table(rows)] if rows else []
+    blocks += [_rule()] if remarks else []
+    for at, (tag, title_words, words) in enumerate(remarks):
+        parts = [_prose(title_words, "ink", bold=True)] if title_words else []
+        parts.append(_prose(words, "muted" if tag in ("fix", "tip") else "ink"))
+        again = at > 0 and tag == remarks[at - 1].tag == "note"
+        blocks.append(_tagged("" if again else tag, svg.stack(parts)))
     return svg.stack(blocks, gap=7)
 
 
@@ -77,7 +79,7 @@ def _table(rows: Sequence[Row]) -> svg.Block:
     shapes = max((len(str(layout.shape)) for layout in layouts), default=0)
     shapes = max(shapes, len("shape")) + 2
     strides = max((len(str(layout.strides)) for layout in layouts), default=0)
-    strides = max(strides, len("strides")) + 2
+    strides = max(strides, len("strides, by run")) + 2
     offsets = max((len(str(layout.offset)) for layout in layouts if layout.offset), default=0)
     needed = shapes + strides + (max(offsets, len("offset")) if offsets else 0)
     if needed > _ROOM:  # a very high rank: wrap the numbers as plain words
@@ -87,9 +89,13 @@ def _table(rows: Sequence[Row]) -> svg.Block:
     x_shape, x_strides, x_offset = (_CHAR * (left + n) for n in (0, shapes, shapes + strides))
     blocks = []
     if layouts:
-        titles = {x_shape: "shape", x_strides: "strides", x_offset: "offset" * bool(offsets)}
+        titles = {
+            x_shape: "shape",
+            x_strides: "strides, by run",
+            x_offset: "offset" * bool(offsets),
+        }
         heads = (svg.text(x, 9, word, "muted", ' font-size="11"') for x, word in titles.items())
-        blocks.append(_tagged("", svg.Block("".join(heads), svg.WIDTH - _GUTTER, 6)))
+        blocks.append(_tagged("", svg.Block("".join(heads), svg.WIDTH - _GUTTER, 8)))
     for row in rows:
         parts = [_prose(row.label, "ink", bold=True)]
         if row.layout:
@@ -143,17 +149,18 @@ def _prose(words: str, tone: str, bold: bool = False) -> svg.Block:
     # A wide character takes the room of two.
     room = _ROOM if svg.text_width(words, _SIZE) <= len(words) * _CHAR + 1 else _ROOM // 2
     for line in _wrapped(words, room):
-        pieces = re.split(r"\b(dim \d+)\b", line)
+        pieces = re.split(r"(?:(?<=\bdims )|(?<=\bdims \d and ))(\d+)|\b(dim \d+)", line)
         spans = [
-            (piece, svg.dim_tone(int(piece[4:])) if at % 2 else tone)
+            (piece, svg.dim_tone(int(piece.removeprefix("dim "))) if at % 3 else tone)
             for at, piece in enumerate(pieces)
+            if piece
         ]
         lines.append(svg.paragraph(spans, _SIZE, bold))
     return svg.stack(lines)
 
 
 def _tagged(tag: str, body: svg.Block) -> svg.Block:
-    if tag in ("", "note"):
+    if tag in ("", "note", "why"):
         mark = svg.text(8, _SIZE, tag, "muted") if tag else ""
     else:
         mark = svg.pill(tag, _MOODS.get(tag, "plain")).at(0, -2)
@@ -170,5 +177,7 @@ def _label_width(rows: Sequence[Row], most: int) -> int:
 
 
 def _wrapped(words: str, width: int) -> list[str]:
-    lines = words.splitlines()
-    return [part for line in lines for part in wrap(line, width, break_on_hyphens=False)]
+    # A no-break space keeps "dim 2" and "stride 4" together, but only while wrapping.
+    lines = re.sub(r"\b(dim|stride|size|has) (?=-?\d)", "\\1\xa0", words).splitlines()
+    parts = (part for line in lines for part in wrap(line, width, break_on_hyphens=False))
+    return [part.replace("\xa0", " ") for part in parts]

@@ -18,7 +18,7 @@ def register(shell: "InteractiveShell") -> None:
         # Compiling through the shell gives later tracebacks the source of what the cell defines.
         filename = shell.compile.cache(source)
         tree = ast.parse(source, filename)
-        last = ast.Constant(None, lineno=1, col_offset=0) if not tree.body else tree.body[-1]
+        last = tree.body[-1] if tree.body else None
         ending = last.value if isinstance(last, ast.Expr) else None
         body = compile(ast.Module(tree.body[:-1] if ending else tree.body, []), filename, "exec")
         value = compile(ast.Expression(ending) if ending else "None", filename, "eval")
@@ -33,4 +33,4 @@ def register(shell: "InteractiveShell") -> None:
         trace.ends_with_name = isinstance(ending, ast.Name)
         return tell(trace)
 
-    shell.register_magic_function(explain, "line_cell")  # type: ignore[arg-type]
+    shell.register_magic_function(explain, "line_cell")

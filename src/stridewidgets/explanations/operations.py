@@ -7,6 +7,7 @@ def _names(words: str) -> frozenset[str]:
 
 VIEWS = _names("view view_as")
 RESHAPES = VIEWS | _names("reshape reshape_as flatten unflatten ravel")
+REORDERS = _names("t T mT transpose permute movedim moveaxis swapaxes swapdims")
 CONVERSIONS = _names(
     "to type type_as cpu cuda float double half bfloat16 long int short char byte bool as_tensor"
 )
@@ -27,7 +28,7 @@ BACKWARDS = _names("backward grad")
 FILLS = _names("fill_ zero_")
 PASTES = _names("copy_ __setitem__")
 OVERWRITES = FILLS | PASTES
-SCALAR_WRITES = FILLS | _names("add_ sub_ mul_ div_ pow_ neg_ abs_ clamp_ relu_ uniform_ normal_")
+POINTWISE = FILLS | _names("copy_ add_ sub_ mul_ div_ pow_ neg_ abs_ clamp_ relu_ uniform_ normal_")
 IN_PLACE_OPERATORS = _names("__setitem__ __iand__ __ior__ __ixor__ __ilshift__ __irshift__")
 # In place by name, but they change only the tensor's description.
 RELABELS = _names(
@@ -41,3 +42,5 @@ READERS = _names(
     "data_ptr __dlpack__"
 )
 TAKES_FORMAT = _names("clone to empty_like zeros_like ones_like full_like rand_like randn_like")
+NUMPY_COPIES = _names("copy ascontiguousarray asfortranarray reshape ravel flatten astype")
+WHOLE_STORAGE = _names("save __deepcopy__")

@@ -21,22 +21,22 @@ _LARGEST_DRAWN = 64  # slots
 def portray(tensor: Array, name: str) -> Explanation:
     snapshot = Snapshot.of(tensor)
     snapshot.require_in_storage()
-    layout = snapshot.layout
+    layout, is_array = snapshot.layout, not isinstance(tensor, torch.Tensor)
     reason = why_not_contiguous(layout) or _why_contiguous(layout)
     runs = layout.runs
     broken = None
     if not layout.is_contiguous and runs[-1].step == 1:
         broken = runs[-2].dims[-1], runs[-1].dims[0]
-    said: list[str | Fix] = [*_traits(layout), _cost(snapshot)]
-    if isinstance(tensor, torch.Tensor):
-        said += about_result(Value("_t0_", snapshot, Memory(ref(tensor), None), name=name), None)
+    said: list[str | Fix] = [*_traits(layout, name, is_array), _cost(snapshot)]
+    memory = Memory(ref(tensor), None)
+    said += about_result(Value("_t0_", snapshot, memory, name=name, is_array=is_array), None)
     small = 0 < layout.numel <= _LARGEST_DRAWN and snapshot.slots <= _LARGEST_DRAWN
     return Explanation(
         "view",
         reason,
         layout,
-        Row("", f"{name} is {kind_of(layout)}"),
-        (Row("", name, layout, reason, broken),),
+        headline=Row("", f"{name} is {kind_of(layout)}"),
+        rows=(Row("", name, layout, reason, broken),),
         notes=tuple(item for item in said if isinstance(item, str)),
         fixes=tuple(item for item in said if isinstance(item, Fix)),
         subject=Subject(name, snapshot) if small else None,
@@ -49,11 +49,12 @@ def _why_contiguous(layout: Layout) -> str:
     return f"index order visits positions {layout.span[0]} to {layout.span[-1]}, one after another"
 
 
-def _traits(layout: Layout) -> Iterator[str]:
+def _traits(layout: Layout, name: str, is_array: bool) -> Iterator[str]:
+    permute, view = ("transpose", "a view") if is_array else ("permute", "view")
     if layout.numel <= 1:
         return
     if layout.is_dense and not layout.is_contiguous:
-        yield f"No gaps, only another order: permute{layout.memory_order} is contiguous."
+        yield f"No gaps, only another order: {name}.{permute}{layout.memory_order} is contiguous."
     if layout.is_contiguous and layout.is_channels_last:
         yield "It is channels-last too, since the two orders differ only in dimensions of size 1."
     for dim in layout.broadcast_dims:
@@ -64,10 +65,10 @@ def _traits(layout: Layout) -> Iterator[str]:
         yield "A negative stride steps backwards. torch.from_numpy refuses it: pass a .copy()."
     merging = [f"dims {run.dims[0]} to {run.dims[-1]}" for run in layout.runs if run.dims[1:]]
     if len(layout.runs) > 1:
-        can = f"only {' and '.join(merging)}" if merging else "no dimensions"
-        yield f"{len(layout.runs)} runs: view can merge {can}, and can split any."
+        can = f"merge only {' and '.join(merging)}" if merging else "merge none"
+        yield f"{len(layout.runs)} runs: {view} can split any dimension, and {can}."
     elif merging:
-        yield "One run: view can merge and split its dimensions freely."
+        yield f"One run: {view} can split and merge its dimensions freely."
 
 
 def _cost(snapshot: Snapshot) -> str:

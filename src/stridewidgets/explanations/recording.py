@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import count
 from traceback import walk_tb
 from types import EllipsisType, FrameType
@@ -17,7 +17,16 @@ from torch.overrides import TorchFunctionMode
 from ..strided import Array, memory_of
 from ..tensors import Snapshot
 from . import operations as ops
-from .spelling import ARRAYS, is_function, members, name_in, spell_call, user_frame, variables
+from .spelling import (
+    ARRAYS,
+    MOST_ITEMS,
+    is_function,
+    members,
+    name_in,
+    spell_call,
+    user_frame,
+    variables,
+)
 from .trace import Call, Memory, Trace, Value
 
 _PLAIN = int | float | complex | str | range | np.generic | EllipsisType | None
@@ -29,18 +38,18 @@ def record(function: Callable[[], object], scope: dict[str, Any]) -> Trace:
     recorder = _Recorder()
     trace = recorder.trace
     trace.words = frozenset(scope)
-    recorder.note_arrays(scope)
+    recorder.note_arrays(scope | dict(members(scope)))
     scope.clear()  # or it would keep alive what the code deletes
     try:
-        with recorder:
+        with _eagerly(), recorder:
             result = function()
     except Exception as error:
         trace.error = error
         if error is not recorder.last_error:
             trace.failed = None
-        for frame, _ in walk_tb(error.__traceback__):
-            if user_frame(frame)[0] is frame:
-                recorder.note_arrays(variables(frame))
+        *_, (innermost, _) = walk_tb(error.__traceback__)
+        recorder.note_arrays(variables(innermost))  # from_numpy reports nothing but its error
+        del innermost
         _drop_tracebacks(error)
     else:
         trace.failed = None
@@ -51,7 +60,7 @@ def record(function: Callable[[], object], scope: dict[str, Any]) -> Trace:
 
 class _Recorder(TorchFunctionMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.trace = Trace()
         self.last_error: Exception | None = None
         self._values: dict[int, tuple[ref[Any], Value]] = {}
@@ -79,9 +88,9 @@ class _Recorder(TorchFunctionMode):
                     self._follow_backward(args[0], hooks)
                 result = func(*args, **kwargs)
         except Exception as error:
-            call.outcome, call.error = "error", str(error)
-            self._append(call)
-            if error is not self.last_error:  # a call inside backward fails first
+            if error is not self.last_error:  # else a call inside backward has just failed
+                call.outcome, call.error = "error", str(error)
+                self._append(call)
                 self.trace.failed, self.last_error = call, error
             raise
         self._end(call, result)
@@ -91,7 +100,7 @@ class _Recorder(TorchFunctionMode):
         """What is known of a tensor, or None if it is not stored by strides."""
         try:
             snapshot = Snapshot.of(tensor)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RuntimeError):
             return None
         seen, known = self._values.get(id(tensor), (None, None))
         same = seen is not None and seen() is tensor
@@ -101,10 +110,12 @@ class _Recorder(TorchFunctionMode):
         owner = memory_of(tensor)[0]
         memory = self._memories.get(id(owner))
         if memory is None or memory.owner() is not owner:
-            memory = self._memories[id(owner)] = _adopted(snapshot, call) or Memory(
-                ref(owner), call
-            )
-        value = Value(f"_t{next(self._tokens)}_", snapshot, memory, call)
+            # torch.load swaps a storage into a fresh tensor, by a call that no mode sees.
+            maker = call or (known.memory.maker if same and known else None)
+            memory = _adopted(snapshot, call) or Memory(ref(owner), maker)
+            self._memories[id(owner)] = memory
+        is_array = isinstance(tensor, np.ndarray)
+        value = Value(f"_t{next(self._tokens)}_", snapshot, memory, call, is_array=is_array)
         self._values[id(tensor)] = ref(tensor), value
         return value
 
@@ -133,33 +144,54 @@ class _Recorder(TorchFunctionMode):
         if frame and at_top_level:
             self._namespace = frame.f_locals
         names: dict[Value, str] = {}
-        live = (args, kwargs)
+        live = args
 
         def describe(tensor: Array) -> Value | None:
+            is_new = id(tensor) not in self._values or self._values[id(tensor)][0]() is None
             if value := self.value(tensor):
                 name = name_in(scope, tensor)
-                if not (name or value.call or value.name):
-                    name = name_in(dict(members(scope)), tensor)
+                if is_new and not name:
+                    name = name_in(dict(members(scope)), tensor) or self._as_wrapper(value)
                 if name:
                     _christen(value, name, at_top_level)
                 names[value] = name or value.text
             return value
 
+        if op in ("view", "reshape"):  # torch is about to read these sizes itself
+            args = (*args[:1], *(int(a) if _is_size(a) else a for a in args[1:]))
         args = _without_tensors(args, describe)
         kwargs = {key: _without_tensors(arg, describe) for key, arg in kwargs.items()}
         code = spell_call(func, op, args, kwargs, None if library else frame)
-        function = frame.f_code.co_name if frame else ""
-        call = Call(0, op, args, kwargs, names, code, function, library)
+        function, line = (frame.f_code.co_qualname, frame.f_lineno) if frame else ("<>", 0)
+        call = Call(0, op, args, kwargs, names, code, function.rpartition(">.")[2], line, library)
         call.in_backward = self._backward_depth > 0
-        _find_target(call, live[0])
+        if op in ops.QUIET_COPIES and call.source and live and isinstance(live[0], torch.Tensor):
+            base = live[0] if live[0]._base is None else live[0]._base
+            call.from_leaf = base.is_leaf and live[0].requires_grad and torch.is_grad_enabled()
+        _find_target(call, live)
         return call
+
+    def _as_wrapper(self, value: Value) -> str:
+        """The code for a tensor that from_numpy, which no mode sees, made of a known array."""
+        start = _start(value.snapshot)
+        for array in self.trace.outside:
+            if array.is_array and _start(array.snapshot) == start:
+                value.memory.name = value.memory.name or array.name
+                return f"torch.from_numpy({array.name})"
+        return ""
 
     def _end(self, call: Call, result: object) -> None:
         if call.op == "is_contiguous" and result is False:
             self.trace.suspect = call.source
+        if call.op in ("__repr__", "__format__") and call.source:
+            self.trace.printed.add(call.source.memory)
         tensors = list(_tensors(result))
         values = [value for tensor in tensors if (value := self.value(tensor, call))]
         call.result = values[0] if values else call.target
+        for at, value in enumerate(values if isinstance(result, list | tuple) else ()):
+            value.suffix = f"[{at}]"
+        if _ends_augmented_write(call):
+            return
         if call.op == "save":
             call.result, call.outcome = call.source, "copy"
             call.code, call.library = f"{call.library or 'pickle.dump'}({call.source}, …)", ""
@@ -167,7 +199,7 @@ class _Recorder(TorchFunctionMode):
             call.outcome = "view"
         elif call.op in ops.COPIES and call.source and tensors:
             call.outcome = "copy"
-        if tensors or call.result or call.op in ops.READERS:
+        if call.result or (call.names and (tensors or call.op in ops.READERS)):
             self._append(call)
             for value in call.names:
                 if not call.result or value.memory is not call.result.memory or call.op == "save":
@@ -203,10 +235,22 @@ class _Recorder(TorchFunctionMode):
                     hooks.enter_context(custom.register_hook(leave))
 
 
+def _eagerly() -> AbstractContextManager[object]:
+    """Keep torch.compile from compiling the recorder, without paying to import it."""
+    in_use = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if in_use else nullcontext()
+
+
 def _christen(value: Value, name: str, at_top_level: bool) -> None:
     value.name = value.name or name
     if not value.memory.name:
         value.memory.name, value.memory.at_top_level = name, at_top_level
+
+
+def _start(snapshot: Snapshot) -> tuple[object, ...]:
+    layout = snapshot.layout
+    address = snapshot.storage.address + layout.offset * snapshot.itemsize
+    return address, layout.shape, layout.strides
 
 
 def _adopted(snapshot: Snapshot, call: Call | None) -> Memory | None:
@@ -214,7 +258,7 @@ def _adopted(snapshot: Snapshot, call: Call | None) -> Memory | None:
     if call and call.source and snapshot.storage.address:
         old = call.source.snapshot.storage
         inside = old.address <= snapshot.storage.address < old.address + old.nbytes
-        if inside and old.device == snapshot.storage.device and not call.target:
+        if inside and old.device == snapshot.storage.device == "cpu" and not call.target:
             return call.source.memory
     return None
 
@@ -229,12 +273,12 @@ def _find_target(call: Call, live_args: tuple[Any, ...]) -> None:
         call.target = first if isinstance(first, Value) else None
     if call.target and op != "__setitem__":
         call.written = call.target.snapshot
-    elif call.target and is_basic_index(call.args[1]):
+    elif call.target and _is_basic_index(call.args[1]):
         with suppress(IndexError, TypeError, ValueError):  # the call itself is about to say so
             call.written = Snapshot.of(live_args[0].detach()[live_args[1]])
 
 
-def is_basic_index(key: object) -> bool:
+def _is_basic_index(key: object) -> bool:
     """Is this index made of integers and slices only, so that it gives a view?"""
     return all(
         isinstance(part, int | np.integer | slice | EllipsisType | None)
@@ -243,6 +287,18 @@ def is_basic_index(key: object) -> bool:
         and not part.layout.shape
         and part.snapshot.dtype == "int64"
         for part in (key if isinstance(key, tuple) else (key,))
+    )
+
+
+def _ends_augmented_write(call: Call) -> bool:
+    """`x[1:] += 1` ends by assigning the changed slice to itself, which does nothing."""
+    new = call.args[-1] if call.op == "__setitem__" else None
+    return isinstance(new, Value) and new.snapshot == call.written
+
+
+def _is_size(arg: object) -> bool:
+    return isinstance(arg, torch.Tensor) and not (
+        arg.ndim or arg.is_meta or arg.dtype != torch.long
     )
 
 
@@ -264,7 +320,9 @@ def _without_tensors(arg: Any, describe: Callable[[Array], Value | None]) -> Any
     if isinstance(arg, ARRAYS):
         return describe(arg) or object()
     if isinstance(arg, list | tuple):
-        items = [_without_tensors(item, describe) for item in arg[:1024]]
+        if len(arg) > MOST_ITEMS and not isinstance(arg[0], ARRAYS):
+            return object()  # data, as for torch.tensor
+        items = [_without_tensors(item, describe) for item in arg]
         return items if isinstance(arg, list) else tuple(items)
     if isinstance(arg, slice):
         return slice(*_without_tensors((arg.start, arg.stop, arg.step), describe))

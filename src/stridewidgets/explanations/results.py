@@ -11,6 +11,7 @@ from ..reasons import format_bytes
 from .faces import Remark, Row, as_block, as_text
 from .trace import Outcome
 
+MOST_TOPICS = 3  # hazards, or costly steps, that are spelled out
 HazardKind = Literal[
     "lost-write", "aliased-write", "overlapping-copy", "scramble", "outside-source"
 ]
@@ -53,14 +54,14 @@ class Explanation:
     outcome: Outcome
     reason: str
     layout: Layout | None
-    headline: Row
-    rows: tuple[Row, ...]
     steps: tuple[Step, ...] = ()
     hazards: tuple[Hazard, ...] = ()
     notes: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()
     culprit: Step | None = None
     error: Exception | None = None
+    headline: Row = Row("", "")
+    rows: tuple[Row, ...] = ()
     subject: Subject | None = None  # a tensor small enough to draw
 
     @property
@@ -75,11 +76,12 @@ class Explanation:
 
     @property
     def _remarks(self) -> list[Remark]:
-        hazards = dict.fromkeys((hazard.kind, hazard.reason) for hazard in self.hazards)
+        hazards = {(hazard.kind, hazard.step.call): hazard for hazard in reversed(self.hazards)}
+        offer = "fix" if self.error or hazards else "tip"
         return [
-            *(Remark("hazard", kind, reason) for kind, reason in list(hazards)[:5]),
+            *(Remark("hazard", h.kind, h.reason) for h in [*hazards.values()][::-1][:MOST_TOPICS]),
             *(Remark("note", "", note) for note in self.notes),
-            *(Remark("fix", fix.code, _price(fix)) for fix in self.fixes),
+            *(Remark(offer, fix.code, _price(fix)) for fix in self.fixes),
         ]
 
     def __repr__(self) -> str:

@@ -17,7 +17,8 @@ _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@", "and": "&",
     "or": "|", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
 }  # fmt: skip
-_MOST_ITEMS = 16
+_CALLED_AS = {"__deepcopy__": "copy.deepcopy", "__array__": "np.asarray", "__bool__": "bool"}
+MOST_ITEMS = 32  # of a list that is spelled out or searched
 
 
 def user_frame(frame: FrameType | None) -> tuple[FrameType | None, str]:
@@ -30,6 +31,8 @@ def user_frame(frame: FrameType | None) -> tuple[FrameType | None, str]:
         function = frame.f_code.co_qualname
         if function.endswith(".forward"):
             called = function.removesuffix(".forward")
+        elif function.endswith(".step"):  # an optimiser
+            called = function
         elif package not in ("torch", "stridewidgets") or function in ("save", "load"):
             called = f"{package}.{function}"
         frame = frame.f_back
@@ -54,12 +57,18 @@ def name_in(scope: dict[str, Any], tensor: object) -> str:
 
 
 def members(scope: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    """What modules, lists and dictionaries in this scope hold, each with the code to reach it."""
+    """What the objects and containers in this scope hold, each with the code to reach it."""
     for name, held in scope.items():
+        if type(held).__module__ != "builtins":
+            for key, item in getattr(held, "__dict__", {}).items():
+                if isinstance(item, ARRAYS):
+                    yield f"{name}.{key}", item
         if isinstance(held, torch.nn.Module):
             for path, tensor in (*held.named_parameters(), *held.named_buffers()):
                 yield re.sub(r"\.(\d+)", r"[\1]", f"{name}.{path}"), tensor
-        elif type(held) in (list, tuple, dict) and len(held) <= _MOST_ITEMS:
+        elif isinstance(held, torch.nn.Parameter) and held.grad is not None:
+            yield f"{name}.grad", held.grad
+        elif type(held) in (list, tuple, dict) and len(held) <= MOST_ITEMS:
             for key, item in held.items() if isinstance(held, dict) else enumerate(held):
                 if isinstance(item, ARRAYS):
                     yield f"{name}[{literal(key)}]", item
@@ -70,7 +79,7 @@ def literal(arg: Any) -> str:
     if isinstance(arg, Value):
         return arg.token
     if isinstance(arg, list | tuple):
-        items = ", ".join(map(literal, arg)) if len(arg) <= _MOST_ITEMS else "…"
+        items = ", ".join(map(literal, arg)) if len(arg) <= MOST_ITEMS else "…"
         return f"[{items}]" if isinstance(arg, list) else f"({items}{',' * (len(arg) == 1)})"
     if isinstance(arg, np.number | np.bool):
         return literal(arg.item())
@@ -96,6 +105,10 @@ def spell_call(
     if symbol and frame and opname[frame.f_code.co_code[frame.f_lasti]].endswith("_OP"):
         in_place = op.startswith("__i") or (op.endswith("_") and not op.endswith("__"))
         return f" {symbol}{'=' * in_place} ".join(map(literal, args))
+    if op.startswith("__r") and (symbol := _OPERATORS.get(op[3:-2].removeprefix("true"))):
+        return f" {symbol} ".join(map(literal, args[::-1]))
+    if op == "grad":  # it has wrapped each lone tensor in a tuple
+        args = tuple(arg[0] if isinstance(arg, tuple) and len(arg) == 1 else arg for arg in args)
     # A function written in Python passes on all its defaults, which the user did not type.
     defaults = getattr(func, "__defaults__", None) or ()
     words = [*map(literal, args)] + [
@@ -103,8 +116,8 @@ def spell_call(
         for key, arg in kwargs.items()
         if arg is not None and not any(arg is default for default in defaults)
     ]
-    if op == "__deepcopy__":
-        return f"copy.deepcopy({words[0]})"
+    if op in _CALLED_AS:
+        return f"{_CALLED_AS[op]}({words[0]})"
     if args and getattr(func, "__qualname__", "").startswith("Tensor"):
         return f"{words[0]}.{op}({', '.join(words[1:])})"
     module = getattr(func, "__module__", None) or "torch"

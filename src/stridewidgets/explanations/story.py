@@ -1,196 +1,138 @@
-"""Turn the record of a run into an explanation: pick the steps that matter, and say why."""
+"""Turn the record of a run into an explanation."""
 
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import islice
+from typing import NamedTuple
 
 from ..reasons import counted, format_bytes, kind_of
 from ..sharing import have_common_byte
-from . import advice
-from .causes import (
-    NEGATIVE_STRIDE,
-    blocked_merge,
-    bytes_copied,
-    reason_for,
-    why_no_tensor,
-    why_refused,
-)
+from . import advice, causes
+from . import operations as ops
 from .faces import Row
-from .hazards import Finding, find_hazards
-from .results import Explanation, Fix, Hazard, Step
+from .hazards import find_hazards
+from .results import MOST_TOPICS, Explanation, Fix, Hazard, Step
+from .summary import MOST_ROWS, summarise
 from .trace import Call, Outcome, Trace, Value
 
-_MOST_ROWS = 8  # a longer run is cut down to the steps that matter
-_MOST_TOPICS = 3  # hazards or costly steps that get advice
-_NUMPY_COPIES = {
-    "copy",
-    "ascontiguousarray",
-    "asfortranarray",
-    "reshape",
-    "ravel",
-    "flatten",
-    "astype",
-}
+
+class _Verdict(NamedTuple):
+    outcome: Outcome
+    headline: str
+    reason: str
+    advice: Iterable[str | Fix] = ()
 
 
 def tell(trace: Trace) -> Explanation:
     steps = {call: _step(call) for call in trace.calls}
     findings = list(find_hazards(trace))
-    last = trace.calls[-1] if trace.calls else None
-    result = trace.results[0] if trace.results else last.result if last else None
+    topics = list({(f.kind, f.call.text): f for f in reversed(findings)}.values())[::-1]
+    topics = topics[:MOST_TOPICS]
     if trace.error:
-        outcome, headline, reason, said = _failure(trace, trace.error)
-        focus, result = [trace.failed] if trace.failed else [], None
+        result, focus = None, [trace.failed] if trace.failed else []
+        verdict = _failure(trace, trace.error)
+        said = list(verdict.advice)
     else:
-        outcome, headline = _outcome(trace, result)
-        decisive = (result.memory.maker or result.call) if result else None
-        reason = (
-            steps[decisive or last].reason if last and (decisive or last) in steps else headline
-        )
-        focus = _worth_advice(trace, steps, result)
-        said = [] if findings else [item for call in focus for item in advice.about_step(call)]
-        if result and not (said or findings or (last and last.target)):
-            said = list(
-                advice.about_result(result, last if last and last.result is result else result.call)
-            )
-    shown = list({(found.kind, found.reason): found for found in findings}.values())[:_MOST_TOPICS]
-    said += [fix for found in shown for fix in found.fixes]
-    focus += [call for found in shown for call in (found.cause, found.call) if call]
-    breaks = [
-        advice.origin_of_break(call.source, dims)
+        result, focus = trace.result, _worth_advice(steps)
+        verdict = _success(trace, steps)
+        said = [item for call in focus if not findings for item in advice.about_step(call)]
+        ends_in_write = any(call.target for call in trace.calls[-1:])
+        if result and not (said or findings or ends_in_write):
+            last = [call for call in trace.calls[-1:] if call.result is result]
+            said = list(advice.about_result(result, last[0] if last else result.call))
+    said += [fix for topic in topics for fix in topic.fixes]
+    focus += [call for topic in topics for call in (topic.cause, topic.call) if call]
+    histories = [
+        advice.history_of_break(call.source, dims)
         for call in focus
-        if call.source and (dims := blocked_merge(call))
+        if call.source and (dims := causes.blocked_merge(call))
     ]
-    culprits = [found[-1][0].call for found in breaks] + [found.cause for found in shown]
-    culprit = next((call for call in culprits if call), None)
-    broken = dict(chain.from_iterable(breaks))
-    keep = {*focus, *(value.call for value in broken if value.call), *trace.calls[-1:]}
-    rows = _rows(steps, keep, broken, result)
+    culprits = [[*found][-1].call for found in histories] + [topic.cause for topic in topics]
+    broken = {value: dims for found in histories for value, dims in found.items()}
+    warning = f"; {counted(len(findings), 'hazard')}" if findings else ""
     return Explanation(
-        outcome,
-        reason,
-        result.layout if result else None,
-        Row(outcome, headline + _warning(findings)),
-        tuple(rows),
-        tuple(steps.values()),
-        tuple(Hazard(found.kind, found.reason, steps[found.call]) for found in findings),
-        tuple(dict.fromkeys(item for item in said if isinstance(item, str))),
-        tuple(dict.fromkeys(item for item in said if isinstance(item, Fix))),
-        steps[culprit] if culprit else None,
-        trace.error,
+        outcome=verdict.outcome,
+        reason=verdict.reason,
+        layout=result.layout if result else None,
+        steps=tuple(steps.values()),
+        hazards=tuple(Hazard(f.kind, f.reason, steps[f.call]) for f in findings),
+        notes=tuple(dict.fromkeys(item for item in said if isinstance(item, str))),
+        fixes=tuple(dict.fromkeys(item for item in said if isinstance(item, Fix))),
+        culprit=next((steps[call] for call in culprits if call in steps), None),
+        error=trace.error,
+        headline=Row(verdict.outcome, verdict.headline + warning),
+        rows=tuple(summarise(trace, steps, focus, broken)),
     )
 
 
 def _step(call: Call) -> Step:
-    where = call.library or ("" if call.function.startswith("<") else call.function)
+    own = "" if call.function.endswith(">") else f"{call.function}, line {call.line}"
+    where = ", from ".join(filter(None, (call.library, own)))
     layout = call.result.layout if call.result else None
-    return Step(call.text, call.outcome, layout, reason_for(call), bytes_copied(call), where)
+    if call.op == "__setitem__" and call.written and layout:
+        layout = call.written.layout
+    reason, nbytes = causes.reason_for(call), causes.bytes_copied(call)
+    return Step(call.text, call.outcome, layout, reason, nbytes, where)
 
 
-def _warning(findings: list[Finding]) -> str:
-    return f", with {counted(len(findings), 'hazard')}" if findings else ""
-
-
-def _outcome(trace: Trace, result: Value | None) -> tuple[Outcome, str]:
-    if result is None:
-        return "new", "the code gives no strided tensor"
-    memory, size = result.memory, format_bytes(result.snapshot.storage.nbytes)
-    if memory.maker:
-        verb = "existing" if memory.maker.outcome == "copy" else "fresh"
-        return memory.maker.outcome, f"{verb} values in {size} of new storage"
-    # Torch reports no call that made this storage: it is old, or from NumPy or a file.
-    known = [*trace.outside, *(value for call in trace.calls for value in call.names)]
-    for value in [result, *known]:
-        old = value.memory
-        if old.maker is None and old.owner() is not None:
-            if old is memory or have_common_byte(value.snapshot, result.snapshot):
-                return "view", f"in the storage of {old.name or 'an existing tensor'}"
-    if trace.words & _NUMPY_COPIES:
-        return "copy", f"existing values in {size} of new storage, made by NumPy"
-    return "new", f"{size} of new storage, from a call that torch does not report"
-
-
-def _failure(trace: Trace, error: Exception) -> tuple[Outcome, str, str, list[str | Fix]]:
-    call, message, kind = trace.failed, str(error), type(error).__name__
-    said: Iterable[str | Fix] = ()
-    reason = why_refused(call) if call else None
-    if NEGATIVE_STRIDE in message:
-        arrays = [*(call.names if call else ()), *reversed(trace.outside)]
-        array = next((value for value in arrays if value.layout.is_reversed), None)
-        why = why_no_tensor(array.text if array else "", array.layout if array else None)
-        said = [
-            *([] if reason else [f"{why[0].upper()}{why[1:]}."]),
-            *advice.about_reversed_array(array),
-        ]
-        return "error", f"{kind}: torch refuses a negative stride", why, list(said)
-    if call and call.source and reason:
-        if dims := blocked_merge(call):
-            said = advice.about_merge(call, call.source, dims)
-        else:
-            said = advice.about_refusal(call, call.source)
-        return "error", f"{kind} from {call.text}", reason, list(said)
-    if "contiguous" in message:
-        suspects = call.names if call else [trace.suspect]
-        loose = (value for value in suspects if value and not value.layout.is_contiguous)
-        said = chain.from_iterable(map(advice.about_demand, islice(loose, _MOST_TOPICS)))
-    return (
-        "error",
-        f"{kind} from {call.text}" if call else f"{kind}: {message}",
-        message,
-        list(said),
-    )
-
-
-def _worth_advice(trace: Trace, steps: dict[Call, Step], result: Value | None) -> list[Call]:
-    """Every step of a short run, and the costliest copies of a long one."""
-    if len(steps) <= _MOST_ROWS:
+def _worth_advice(steps: dict[Call, Step]) -> list[Call]:
+    """Every step of a short run. Of a long one, the surprises and the costliest copies."""
+    if len(steps) <= MOST_ROWS:
         return list(steps)
-    costly = {steps[call].call: call for call in steps if steps[call].nbytes}.values()
-    return sorted(costly, key=lambda call: -steps[call].nbytes)[:_MOST_TOPICS]
+    once = {(call.function, call.line, call.op): call for call in reversed(steps)}.values()
+    notable = [call for call in reversed(once) if any(advice.about_step(call))]
+    quiet = [call for call in reversed(once) if call.op in ops.QUIET_COPIES | ops.MATMULS]
+    costly = sorted(notable + quiet, key=lambda call: -steps[call].nbytes)
+    surprises = [call for call in notable if not steps[call].nbytes][:MOST_TOPICS]
+    return surprises + [call for call in dict.fromkeys(costly) if steps[call].nbytes][:MOST_TOPICS]
 
 
-def _rows(
-    steps: dict[Call, Step],
-    keep: set[Call],
-    broken: dict[Value, tuple[int, int]],
-    result: Value | None,
-) -> list[Row]:
-    rows: list[Row] = []
-    drawn: set[Value] = set()
-    skipped: list[Step] = []
-    above: Value | None = None
-    for call, step in steps.items():
-        if len(steps) > _MOST_ROWS and call not in keep:
-            skipped.append(step)
-            continue
-        if skipped:
-            nbytes = sum(step.nbytes for step in skipped)
-            cost = f", copying {format_bytes(nbytes)}" if nbytes else ""
-            rows.append(Row("", "", None, f"… {counted(len(skipped), 'step')}{cost}"))
-            skipped, above = [], None
-        source = call.source
-        for value in islice(call.names, 2):
-            if value not in drawn and (value is source or not value.layout.is_contiguous):
-                label = call.names[value]
-                rows.append(Row("", label, value.layout, "", broken.get(value)))
-                drawn.add(value)
-                above = value if value.call else None
-        label = step.call
-        if (
-            source
-            and source is above
-            and not source.name
-            and call.code.startswith((f"{source}.", f"{source}["))
-        ):
-            label = call.spell(call.code.removeprefix(source.token))
-        made = call.result
-        if made and made.name and made.call is call and not call.target:
-            label = f"{made.name} = {label}" if label == step.call else f"{label} → {made.name}"
-        reason = f"in {step.where}: {step.reason}" if step.where else step.reason
-        rows.append(
-            Row(step.outcome, label, step.layout, reason, broken.get(made) if made else None)
-        )
-        drawn.update([made] if made else [])
-        above = made
-    if result and result not in drawn:
-        rows.append(Row("", result.name or "result", result.layout, kind_of(result.layout)))
-    return rows
+def _success(trace: Trace, steps: dict[Call, Step]) -> _Verdict:
+    result = trace.result
+    if result is None:
+        return _Verdict("new", "no strided tensor comes back", "no strided tensor comes back")
+    outcome, headline = _origin(trace, result)
+    decisive = result.memory.maker or result.call
+    reason = steps[decisive].reason if decisive in steps else headline
+    if not trace.results and trace.calls[-1].op == "save":
+        return _Verdict("copy", "saved with all of its storage", steps[trace.calls[-1]].reason)
+    if not trace.results and len(steps) > MOST_ROWS:
+        return _Verdict(outcome, f"{len(steps):,} steps", reason)
+    return _Verdict(outcome, f"{headline}; {kind_of(result.layout)}", reason)
+
+
+def _origin(trace: Trace, result: Value) -> tuple[Outcome, str]:
+    memory, size = result.memory, format_bytes(result.snapshot.storage.nbytes)
+    if memory.maker and memory.maker.outcome == "copy":
+        return "copy", f"{size} of new storage"
+    if memory.maker:
+        return "new", f"{size} of new storage"
+    # Torch reported no call that made this storage: it is old, or NumPy made it.
+    for old in trace.outside:
+        alive = old.memory.owner() is not None
+        if old.memory is memory or (alive and have_common_byte(old.snapshot, result.snapshot)):
+            return "view", f"in the storage of {old.memory.name}"
+    unreported = trace.words - {call.op for call in trace.calls}
+    if unreported & ops.NUMPY_COPIES and (result.is_array or "from_numpy" in unreported):
+        return "copy", f"{size} of new storage, made by NumPy"
+    if memory.owner() is not None:
+        return "view", f"in the storage of {memory.name or 'an existing tensor'}"
+    return "new", f"{size} of new storage"
+
+
+def _failure(trace: Trace, error: Exception) -> _Verdict:
+    call, message, kind = trace.failed, str(error), type(error).__name__
+    if causes.NEGATIVE_STRIDE in message:
+        arrays = [*(call.names if call else ()), *trace.outside]
+        array = next((a for a in arrays if min(a.layout.strides, default=0) < 0), None)
+        why = causes.why_no_tensor(array)
+        return _Verdict("error", f"{kind}: {why}", why, advice.about_reversed_array(array))
+    if call and call.source and (why_not := causes.why_refused(call)):
+        headline = f"{kind} from {call.own_text if len(call.text) > 60 else call.text}"
+        return _Verdict("error", headline, why_not, advice.about_refusal(call, call.source))
+    demands = "contiguous" in message or "with stride 1" in message
+    suspects = (call.names if call else [trace.suspect]) if demands else ()
+    loose = (value for value in suspects if value and not value.layout.is_contiguous)
+    said = [item for value in islice(loose, MOST_TOPICS) for item in advice.about_demand(value)]
+    if call and call.op == "__getitem__" and "step must be greater" in message:
+        said.append("Stepping backwards needs a negative stride. torch.flip reverses, by copying.")
+    return _Verdict("error", f"{kind}: {message}", message, said)

@@ -33,6 +33,8 @@ class Value:
     memory: Memory
     call: "Call | None" = None
     name: str = ""
+    suffix: str = ""  # as in "[1]", if its call returned several tensors
+    is_array: bool = False
 
     def __str__(self) -> str:
         return self.token
@@ -43,7 +45,7 @@ class Value:
 
     @property
     def text(self) -> str:
-        return self.name or (self.call.as_operand if self.call else "tensor")
+        return self.name or (self.call.as_operand + self.suffix if self.call else "tensor")
 
     def lineage(self) -> Iterator["Value"]:
         """This tensor, then each one that it is a view of."""
@@ -64,6 +66,7 @@ class Call:
     names: dict[Value, str]  # each tensor argument, as the calling code knows it
     code: str  # with tokens
     function: str  # the user's function that was running
+    line: int
     library: str  # what that function called, if it did not make this call itself
     outcome: Outcome = "new"
     result: Value | None = None
@@ -71,6 +74,7 @@ class Call:
     written: Snapshot | None = None  # the part of it written, unless index tensors chose that
     error: str = ""
     in_backward: bool = False
+    from_leaf: bool = False  # autograd would refuse a write to the source
 
     @property
     def source(self) -> Value | None:
@@ -81,11 +85,21 @@ class Call:
         return self.spell(self.code)
 
     @property
+    def own_text(self) -> str:
+        """The last link of a chain of methods alone, as in ".view(-1)"."""
+        source = self.source
+        if source and not source.name and self.code.startswith((f"{source}.", f"{source}[")):
+            return self.spell(self.code.removeprefix(source.token))
+        return self.text
+
+    @property
     def as_operand(self) -> str:
         text = self.text
         if len(text) > 120:  # or a long unnamed chain would grow without bound
             return "(…)"
-        return f"({text})" if re.match(r"[^(\[]* ", self.code) else text
+        if re.match(r"[^(\[]* ", self.code):  # an operator; `a += b` has the value of `a + b`
+            return self.spell("(" + re.sub(r"([-+*/&|@])= ", r"\1 ", self.code) + ")")
+        return text
 
     def spell(self, code: str) -> str:
         """Code with this call's tokens turned into the user's names."""
@@ -99,9 +113,17 @@ class Trace:
 
     calls: list[Call] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)  # the tensors returned
+    printed: set[Memory] = field(default_factory=set)
     error: Exception | None = None
     failed: Call | None = None  # the call that raised `error`, if a recorded one did
     suspect: Value | None = None  # the last tensor that answered False to is_contiguous()
-    outside: list[Value] = field(default_factory=list)  # the arrays that the code names
+    outside: list[Value] = field(default_factory=list)  # the tensors and arrays that the code names
     words: frozenset[str] = frozenset()  # the names and attributes in the outermost code
     ends_with_name: bool = False  # a cell that ends by naming its result
+
+    @property
+    def result(self) -> Value | None:
+        """The first tensor returned, or else what the last call made or wrote to."""
+        if self.error:
+            return None
+        return self.results[0] if self.results else self.calls[-1].result if self.calls else None

@@ -88,7 +88,7 @@ def test_medians_ratios_and_winner(clock):
 
 def test_the_spread_is_the_middle_half_of_the_samples(clock):
     draw = random.Random(0).uniform
-    (timing,) = sw.compare({"a": clock.case(lambda: draw(0.01, 0.03))}, seconds=40).timings
+    (timing,) = sw.compare({"a": clock.case(lambda: draw(0.01, 0.03))}, seconds=120).timings
     assert (timing.low, timing.median, timing.high) == pytest.approx((0.015, 0.02, 0.025), rel=0.05)
 
 
@@ -129,9 +129,16 @@ def test_a_case_is_not_charged_for_the_cache_that_another_left(clock):
 
 
 @pytest.mark.parametrize("each", [1e-5, 1e-3, 5e-3])
-def test_the_budget_is_kept(clock, each):
-    sw.compare({"a": clock.case(each), "b": clock.case(each)}, seconds=0.5)
+def test_a_clear_result_takes_a_third_of_the_budget(clock, each):
+    sw.compare({"a": clock.case(each), "b": clock.case(each)}, seconds=1.5)
     assert 0.5 <= clock.now < 0.55
+
+
+def test_a_doubtful_result_takes_the_whole_budget_and_no_more(clock):
+    erratic = itertools.cycle([5e-3, 5e-3, 5e-3, 2e-2, 2e-2])
+    result = sw.compare({"a": clock.case(erratic.__next__), "b": clock.case(1e-2)}, seconds=1.5)
+    assert result.winner is None
+    assert 1.5 <= clock.now < 1.65
 
 
 def test_slow_cases_get_the_least_samples_and_take_turns(clock):

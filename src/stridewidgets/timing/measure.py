@@ -19,6 +19,7 @@ Cases = Mapping[str, Callable[[], object]]
 Bytes = int | Mapping[str, int] | None
 
 MIN_SAMPLES = 7
+LOOKS = 3  # the budget is spent in this many parts, and only while the verdict is in doubt
 MARGIN = 1.1  # where in memory a tensor happens to lie can change its speed by less than this
 # A sample is short, so that most escape the scheduler, yet long beside the wait for a device.
 SAMPLE_SECONDS = 0.001
@@ -31,14 +32,14 @@ def compare(
     cases: Cases,
     *,
     nbytes: Bytes = None,
-    seconds: float = 0.2,
+    seconds: float = 0.6,
     threads: int = 1,
     device: torch.device | str | None = None,
 ) -> Comparison:
     """Time labelled callables against each other, on whichever device their tensors are.
 
     `nbytes` is what one call reads plus writes, and adds GB/s. `seconds` is the budget for all
-    cases together. `device` insists that the work runs there.
+    cases together; a clear result takes a third of it. `device` insists that the work runs there.
 
     >>> x = torch.ones(500, 500)
     >>> result = compare({"view": lambda: x.t(), "copy": lambda: x.t().contiguous()})
@@ -53,13 +54,17 @@ def compare(
             _Sampler(label, case, declared.get(label), wanted) for label, case in cases.items()
         ]
         ceilings = _dense_copies(samplers)
-        _interleave(samplers + ceilings, seconds)
-    fastest = min(samplers, key=lambda sampler: statistics.median(sampler.samples))
-    others = [sampler for sampler in samplers if sampler is not fastest]
+        for _ in range(LOOKS):
+            _interleave(samplers + ceilings, seconds / LOOKS)
+            fastest, *others = sorted(samplers, key=_Sampler.median)
+            beaten = [other for other in others if beats(fastest.samples, other.samples)]
+            behind = [other for other in others if other.median() > MARGIN**2 * fastest.median()]
+            if set(behind) <= set(beaten):
+                break
     return Comparison(
         timings=tuple(sampler.timing() for sampler in samplers),
         ceilings=tuple(sampler.timing() for sampler in ceilings),
-        beaten=tuple(other.label for other in others if beats(fastest.samples, other.samples)),
+        beaten=tuple(other.label for other in beaten),
         threads=threads,
         torch_version=str(torch.__version__),
     )
@@ -110,7 +115,7 @@ class _Sampler:
         with _blaming(self.label):
             # Otherwise the cache holds the previous case's tensors, and favours those who share.
             if self.samples and self.samples[-1] < CACHE_MATTERS_SECONDS:
-                self.timer.timeit(1)
+                self.timer.timeit(min(self.calls, 4))
             start = self.clock()
             self.returns.append(max(self.timer.timeit(self.calls) / self.calls, 1e-9))
             each = max((self.clock() - start) / self.calls, 1e-9)
@@ -118,6 +123,9 @@ class _Sampler:
         # Refit every time: a slow start (a compilation, a busy moment) must not fix the count.
         length = ACCELERATOR_SAMPLE_SECONDS if self.queues else SAMPLE_SECONDS
         self.calls = min(math.ceil(length / each), 10 * self.calls)
+
+    def median(self) -> float:
+        return statistics.median(self.samples)
 
     def timing(self) -> Timing:
         low, median, high = statistics.quantiles(self.samples, method="inclusive")
@@ -138,7 +146,8 @@ class _Sampler:
 def _interleave(samplers: list[_Sampler], seconds: float) -> None:
     """Each round samples every case once, so that a slow spell falls on all alike."""
     shuffler, deadline = random.Random(0), perf_counter() + seconds
-    while len(samplers[0].samples) < MIN_SAMPLES or perf_counter() < deadline:
+    least = len(samplers[0].samples) + MIN_SAMPLES
+    while len(samplers[0].samples) < least or perf_counter() < deadline:
         for sampler in shuffler.sample(samplers, len(samplers)):
             sampler.sample()
 

@@ -22,7 +22,7 @@ def sweep(
     values: Iterable[Value],
     *,
     nbytes: Bytes | Callable[[Value], Bytes] = None,
-    seconds: float = 0.1,
+    seconds: float = 0.3,
     threads: int = 1,
     device: torch.device | str | None = None,
 ) -> Sweep:

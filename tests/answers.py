@@ -79,7 +79,7 @@ OTHER_SPELLINGS = {
         lambda shape, strides, target: list(_strided(shape, strides).expand(target).stride())
     ],
     "view-or-copy": [
-        {(16,): "copy", (2, 2, 4): "view", (4, 2, 2): "view", (2, 8): "copy", (8, 2): "copy"}
+        {(16,): "copy", (2, 8): "view", (4, 4): "copy", (8, 2): "copy", (2, 4, 2): "view"}
     ],
     "flat-hits": [lambda hits, k: hits[:k].flatten()],
     "load-weights": [_assign, lambda w, flat: w.copy_(flat.unflatten(0, w.shape))],
@@ -87,7 +87,7 @@ OTHER_SPELLINGS = {
         lambda x: torch.empty(x.shape).copy_(x).view(torch.uint8),
         lambda x: torch.from_numpy(x.numpy().flatten().view("u1")).view(len(x), -1),
     ],
-    "permuted-strides": [{"shape": torch.Size([4, 2, 3]), "strides": (1, 12, 4)}],
+    "permuted-strides": [{"shape": torch.Size([3, 4, 2]), "strides": (4, 1, 12)}],
     "channels-first": [
         lambda image: image.movedim(-1, 0),
         lambda image: einops.rearrange(image, "h w c -> c h w"),
@@ -113,7 +113,7 @@ OTHER_SPELLINGS = {
         lambda x, heads: x.reshape(*x.shape[:-1], heads, -1).movedim(-2, -3),
     ],
     "merge-heads": [lambda x: einops.rearrange(x, "... h t d -> ... t (h d)")],
-    "patches": [
+    "image-patches": [
         lambda image, p: einops.rearrange(image, "c (h p) (w q) -> (h w) (c p q)", p=p, q=p),
         lambda image, p: F.unfold(image.double(), p, stride=p).t().long(),
     ],

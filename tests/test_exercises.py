@@ -1,4 +1,5 @@
 import re
+from inspect import signature
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -36,6 +37,12 @@ def test_the_notebook_sets_every_exercise_unattempted(lesson):
         scope = {"sw": sw, "torch": torch}
         exec(setup, scope)
         assert str(eval(check, scope)) == str(exercise.check(...))
+        if callable(exercise.reference):
+            assert signature(scope.popitem()[1]).parameters.keys() == (
+                signature(exercise.reference).parameters.keys()
+            )
+        else:
+            assert scope["answer"].keys() == exercise.reference.keys()
 
 
 @every_exercise
@@ -53,11 +60,11 @@ def test_blank(exercise):
 
 @every_exercise
 def test_the_printed_solution_passes(exercise):
-    code, why = exercise.solution().split("\n\n")
+    code = exercise.solution()
     scope = {"torch": torch}
-    exec(code if callable(exercise.reference) else f"answer = {code}", scope)
+    exec(code if callable(exercise.reference) else f"answer = (\n{code})", scope)
     feedback = exercise.check(scope.popitem()[1])
-    assert feedback.passed and why in feedback.text
+    assert feedback.passed and exercise.why in feedback.text
 
 
 @every_exercise

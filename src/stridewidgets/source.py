@@ -26,6 +26,17 @@ def definition_of(function: Callable[..., Any]) -> ast.Lambda | ast.FunctionDef 
     return holders[-1] if holders else None
 
 
+def as_def(function: Callable[..., Any], name: str) -> str:
+    """A function's code as a plain `def` of this name, with no annotations."""
+    node = definition_of(function)
+    if node is None:
+        return "# The source of this function is not on record."
+    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    parameters = ", ".join(inspect.signature(function).parameters)
+    lines = "\n".join(map(ast.unparse, body)).splitlines()
+    return "\n    ".join([f"def {name}({parameters}):", *lines])
+
+
 def _holds(node: ast.Lambda | ast.FunctionDef, line: int, column: int) -> bool:
     end = node.end_lineno or 0, node.end_col_offset or 0
     return (node.lineno, node.col_offset) <= (line, column) <= end

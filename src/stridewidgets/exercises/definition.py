@@ -1,24 +1,19 @@
 """An exercise: a task, a reference answer, and the help that goes with them."""
 
-import ast
-import dis
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+import textwrap
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
-
-import torch
 
 from ..feedback import Feedback
 from ..reasons import counted
-from ..source import definition_of
+from ..source import as_def
+from .answers import attempts, did_nothing, is_stub, takes
 from .evidence import describe_case, draw_case, draw_trial
 from .grading import DEMAND_NAMES, Demand, first_fault, same_behaviour
 from .trial import Trial
 from .values import described, is_blank, plain_fault
-
-# All that the bytecode of `def f(x): ...` holds.
-_IDLE = {"RESUME", "NOP", "LOAD_CONST", "POP_TOP", "RETURN_VALUE", "RETURN_CONST"}
 
 
 class Text(str):
@@ -88,17 +83,15 @@ class Exercise:
         return Text(f"{hint}\n{self._help(number + 1)}")
 
     def solution(self) -> Text:
-        """The reference answer as code, and why it works."""
-        code = (
-            _code_of(self.reference, self.name)
-            if callable(self.reference)
-            else repr(self.reference)
-        )
-        return Text(f"{code}\n\n{self.why}".strip())
+        """The reference answer as code to paste, under a comment on why it works."""
+        answer = self.reference
+        code = as_def(answer, self.name.replace("-", "_")) if callable(answer) else repr(answer)
+        why = textwrap.fill(self.why, 88, initial_indent="# ", subsequent_indent="# ")
+        return Text(f"{why}\n{code}".strip())
 
     def _check_function(self, answer: Any) -> Feedback:
         cases = self._cases()
-        if not _takes(answer, len(cases[0])):
+        if not takes(answer, len(cases[0])):
             got = "one with other parameters" if callable(answer) else described(answer)
             wanted = f"a function of ({', '.join(cases[0])}), passed without calling it"
             return self._not_yet([f"The answer should be {wanted}, but it is {got}."])
@@ -107,9 +100,9 @@ class Exercise:
             if right.error:
                 right.error.add_note(f"The reference of exercise {self.name!r} failed.")
                 raise right.error
-        yours = _attempts(answer, rights)
-        if all(map(_did_nothing, yours)):
-            if _is_stub(answer):
+        yours = attempts(answer, rights)
+        if all(map(did_nothing, yours)):
+            if is_stub(answer):
                 return self._not_attempted()
             if rights[0].result is not None:
                 return self._not_attempted(": your function returns nothing")
@@ -130,7 +123,7 @@ class Exercise:
     def _diagnosis(self, rights: list[Trial], yours: list[Trial], failed: Trial) -> str:
         """The note of a known mistake that acts as this answer does, or else a hazard in it."""
         for wrong, note in self.mistakes:
-            if all(map(same_behaviour, _attempts(wrong, rights), yours)):
+            if all(map(same_behaviour, attempts(wrong, rights), yours)):
                 return note
         return "".join(f"Take care: {each.reason}." for each in failed.explanation.hazards[:1])
 
@@ -142,7 +135,7 @@ class Exercise:
         return Feedback(False, text, picture)
 
     def _help(self, hint: int) -> str:
-        from . import COURSE
+        from . import COURSE  # made of this class, so it cannot be imported above
 
         call = f'sw.exercise("{self.name}")' if COURSE.get(self.name) is self else ""
         if hint > len(self.hints):
@@ -150,50 +143,3 @@ class Exercise:
         if hint == 1:
             return f"For a hint, run `{call}.hint()`."
         return f"For the next, run `{call}.hint({hint})`."
-
-
-def _attempts(function: Callable[..., Any], rights: list[Trial]) -> list[Trial]:
-    trials = [Trial.run(function, right.case) for right in rights]
-    if all(right.result is None for right in rights):  # the task is to write in place
-        return [replace(trial, result=None) for trial in trials]
-    for at, (right, trial) in enumerate(zip(rights, trials, strict=True)):
-        # `q, k, v = f(x)` unpacks one stacked tensor as well as it does a tuple.
-        count = len(right.outputs)
-        if (
-            count > 1
-            and isinstance(trial.result, torch.Tensor)
-            and trial.result.shape[:1] == (count,)
-        ):
-            trials[at] = replace(trial, result=tuple(trial.result))
-    return trials
-
-
-def _takes(answer: Any, count: int) -> bool:
-    try:
-        inspect.signature(answer).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # torch's own functions have no signature to read
-        pass
-    return True
-
-
-def _did_nothing(trial: Trial) -> bool:
-    return not trial.error and is_blank(trial.result) and not any(map(trial.wrote_to, trial.inputs))
-
-
-def _is_stub(function: Callable[..., Any]) -> bool:
-    """An empty function and one whose write gets lost differ only in their code."""
-    return (
-        inspect.isfunction(function) and {i.opname for i in dis.get_instructions(function)} <= _IDLE
-    )
-
-
-def _code_of(function: Callable[..., Any], name: str) -> str:
-    node = definition_of(function)
-    if node is None:
-        return "The source of the reference is not on record."
-    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
-    parameters = ", ".join(inspect.signature(function).parameters)
-    lines = "\n".join(map(ast.unparse, body)).splitlines()
-    return "\n    ".join([f"def {name.replace('-', '_')}({parameters}):", *lines])

@@ -42,10 +42,8 @@ def draw_trial(wanted: Trial, given: Trial, fault: Fault | None) -> str:
     at = fault.output if fault else 0
     with suppress(TypeError, ValueError):  # an answer can return what cannot be drawn
         if name:
-            before = Subject.of(f"{name} before", given.case[name])
-            rights = [Subject.of("wanted", wanted.inputs[name])]
-            yours = [Subject.of("yours", given.inputs[name])]
-            return _svg([before, *rights * bool(fault), *yours])
+            other = ("wanted", wanted.inputs[name]) if fault else ("before", given.case[name])
+            return _svg([Subject.of(*other), Subject.of(name, given.inputs[name])])
         if wanted.outputs:
             return _svg(_results(wanted, given, at, with_wanted=bool(fault)))
     return draw_case(given.case)

@@ -41,10 +41,12 @@ _STRIDE_ENDINGS = ("", "", "", ".contiguous()", ".clone()", ".transpose(0, 1)")
 def drill_question(seed: int, number: int) -> Question:
     """The same question for the same seed and number. Every third asks for strides."""
     random = Random(f"{seed} {number}")
-    a, b, c = random.choice([3, 4]), random.choice([2, 3]), random.choice([4, 6])
+    asks_strides = number % 3 == 0
+    # Slices of (3, 3, 4) have no size-1 dimension, whose stride would be a guess.
+    a, b, c = (3, 3, 4) if asks_strides else random.choice([(3, 2, 4), (2, 3, 4), (4, 2, 3)])
     x = torch.arange(a * b * c, device="cpu").view(a, b, c)
     start = random.choice(_STARTS).format(a=a, b=b, c=c)
-    if number % 3 == 0:
+    if asks_strides:
         return pose(start + random.choice(_STRIDE_ENDINGS), "strides", {"x": x})
     first, *_, last = eval(start, {"x": x}).shape
     ending = random.choice(_OUTCOME_ENDINGS).format(first=first, last=last)

@@ -12,6 +12,7 @@ import torch
 from ..explanations import Explanation, explain
 from ..pictures.drawing import draw
 from ..pictures.subject import Subject
+from ..sharing import shares_memory
 from ..source import definition_of
 from ..stand_ins import stand_ins
 from ..tensors import Snapshot
@@ -49,6 +50,8 @@ def run_expression(expression: str | Callable[..., Any], inputs: Mapping[str, An
 
     shown = {name: scope[name] for name in before}
     if isinstance(kept.get("source"), _ARRAYS):
+        if "result" in kept:  # a picture of three would be tall, and the strip shows the input
+            shown = {name: x for name, x in shown.items() if not shares_memory(x, kept["source"])}
         shown[source] = kept["source"]
     subjects = [Subject.of(name, tensor) for name, tensor in shown.items()]
     if "result" not in kept:

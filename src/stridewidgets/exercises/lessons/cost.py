@@ -116,7 +116,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, buffer: x.contiguous(),
-                "`contiguous()` allocates anew on each call. The values should go into the buffer.",
+                "The result must live in the buffer. `contiguous()` and `clone()` allocate anew.",
             ),
             (
                 lambda x, buffer: buffer[: x.numel()].copy_(x.reshape(-1)).view(x.shape),

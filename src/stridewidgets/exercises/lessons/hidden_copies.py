@@ -101,8 +101,8 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, w: x @ w,
-                "`matmul` broadcasts w with stride 0, "
-                "and then copies it once for each batch entry.",
+                "Once w is broadcast over the batch, it is copied for each batch entry: "
+                "by `matmul`, if not by you.",
             ),
         ],
     ),

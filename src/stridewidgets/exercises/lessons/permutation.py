@@ -8,7 +8,7 @@ from ..definition import Exercise
 from ..samples import numbered, varied
 
 _X = numbered(2, 3, 4)
-_PERMUTED = _X.permute(2, 0, 1)
+_PERMUTED = _X.permute(1, 2, 0)
 
 
 def _memory_order(x: torch.Tensor) -> torch.Tensor:
@@ -26,23 +26,23 @@ def _windows_are_dense(cache: torch.Tensor) -> str | None:
 EXERCISES = [
     Exercise(
         "permuted-strides",
-        "x is a contiguous (2, 3, 4) tensor. Give the shape and the strides of x.permute(2, 0, 1).",
+        "x is a contiguous (2, 3, 4) tensor. Give the shape and the strides of x.permute(1, 2, 0).",
         {"shape": tuple(_PERMUTED.shape), "strides": _PERMUTED.stride()},
         inputs=[_X],
         hints=[
             "Write x's sizes and strides as pairs: (2, 12), (3, 4), (4, 1).",
-            "`permute(2, 0, 1)` lists the old dimensions in their new order. "
+            "`permute(1, 2, 0)` lists the old dimensions in their new order. "
             "Each pair moves whole.",
         ],
         why="Each dimension takes its size and its stride with it, and storage stays as it is.",
         mistakes=[
             (
-                {"shape": (3, 4, 2), "strides": (4, 1, 12)},
+                {"shape": (4, 2, 3), "strides": (1, 12, 4)},
                 "That reads the numbers as where each dimension goes. "
                 "They say where each comes from.",
             ),
             (
-                {"shape": (4, 2, 3), "strides": (6, 3, 1)},
+                {"shape": (3, 4, 2), "strides": (8, 2, 1)},
                 "Those are the strides after `contiguous()`. `permute` moves no value.",
             ),
         ],
@@ -101,7 +101,7 @@ EXERCISES = [
         _memory_order,
         inputs=[
             _PERMUTED,
-            _X.permute(1, 2, 0),
+            _X.permute(2, 0, 1),
             _X,
             numbered(3, 3).t(),
             numbered(6, 2, 3, 2).permute(1, 2, 0, 3)[:, :, 2:4],

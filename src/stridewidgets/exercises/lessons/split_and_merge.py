@@ -99,7 +99,7 @@ EXERCISES = [
         ],
     ),
     Exercise(
-        "patches",
+        "image-patches",
         "Cut a (C, H, W) image into p × p patches. Return one row a patch, left to right and then "
         "down, each in the order (C, p, p).",
         _patches,

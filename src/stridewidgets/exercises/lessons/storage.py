@@ -33,7 +33,7 @@ def _same_slots(a: torch.Tensor, b: torch.Tensor) -> bool:
 EXERCISES = [
     Exercise(
         "slice-strides",
-        "x is a contiguous (4, 6) tensor. Give the strides and the offset of x[1:, 2::2].",
+        "x is a fresh (4, 6) tensor. Give the strides and the offset of x[1:, 2::2].",
         {"strides": _SLICE.stride(), "offset": _SLICE.storage_offset()},
         inputs=[_X],
         hints=[
@@ -74,8 +74,8 @@ EXERCISES = [
             (lambda x: x[:, 1::2], "Those are the right columns, but they are still columns."),
             (
                 lambda x: x.t()[list(range(1, x.shape[1], 2))],
-                "A list of indices can be in any order, "
-                "so no stride can describe it and torch copies. A slice has one step.",
+                "Slices and `t()` make views. "
+                "A list of indices, `contiguous()` and `clone()` make copies.",
             ),
         ],
     ),

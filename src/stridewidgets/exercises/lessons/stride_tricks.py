@@ -118,7 +118,8 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x: x.flip(1).diagonal(),
-                "Torch has no negative strides, so `flip` copies. This diagonal needs none.",
+                "`flip` and lists of indices both copy. "
+                "One positive stride is enough for this diagonal.",
             ),
             (
                 lambda x: x.as_strided(

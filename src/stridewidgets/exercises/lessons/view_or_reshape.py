@@ -6,10 +6,10 @@ from ...sharing import shares_memory
 from ..definition import Exercise
 from ..samples import numbered, varied
 
-_X = numbered(4, 6)[:, :4]
+_X = numbered(2, 3, 4)[:, :2]
 _OUTCOMES = {
     shape: "view" if shares_memory(_X.reshape(shape), _X) else "copy"
-    for shape in [(16,), (2, 2, 4), (4, 2, 2), (2, 8), (8, 2)]
+    for shape in [(16,), (2, 8), (4, 4), (8, 2), (2, 4, 2)]
 }
 
 
@@ -20,24 +20,27 @@ def _load_weights(w: torch.Tensor, flat: torch.Tensor) -> None:
 EXERCISES = [
     Exercise(
         "view-or-copy",
-        "x has shape (4, 4) and strides (6, 1). "
+        "x has shape (2, 2, 4) and strides (12, 4, 1). "
         f'For each shape of {[*_OUTCOMES]}, is x.reshape(shape) a "view" or a "copy"?',
         _OUTCOMES,
         inputs=[_X],
         hints=[
-            "Find the runs. Is dim 0's stride equal to dim 1's size × stride?",
-            "There are two runs of 4. A view may split each, but no new dimension may span both.",
+            "Find the runs. For each pair of neighbours, "
+            "is the outer stride the inner size × stride?",
+            "There is a run of 2 and then a run of 8. No new dimension may span both.",
         ],
-        why="x has two runs of 4. (2, 2, 4) splits the first and (4, 2, 2) the second. Each of "
-        "the others has a dimension that would cross the gap between two rows.",
+        why="Dims 1 and 2 are one run of 8, which (2, 8) merges and (2, 4, 2) cuts anew. "
+        "Each other "
+        "shape has a dimension that would cross the gap between the two blocks.",
         mistakes=[
             (
                 dict.fromkeys(_OUTCOMES, "copy"),
-                "A view does not need a contiguous tensor. Splitting a dimension always works.",
+                "A view does not need a contiguous tensor. It can regroup the inside of any run.",
             ),
             (
-                _OUTCOMES | {(8, 2): "view"},
-                "For (8, 2), list where the rows would start: 0, 2, 6, 8. Is that one stride?",
+                _OUTCOMES | {(4, 4): "view"},
+                "For (4, 4), the rows would start at positions 0, 4, 12 and 16. "
+                "Is that one stride?",
             ),
         ],
     ),
@@ -89,7 +92,7 @@ EXERCISES = [
             ),
             (
                 lambda w, flat: flat.view(w.shape),
-                "Assigning to the name `w` only rebinds it. "
+                "`w = ...` only gives the name to another tensor. "
                 "Write with `w.copy_(...)` or `w[...] = ...`.",
             ),
         ],

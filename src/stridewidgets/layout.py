@@ -216,6 +216,9 @@ class Layout:
         """How many indices land on these consecutive positions, or None if too slow to count."""
         if self.numel == 0:
             return 0
+        if self.slots_read == len(self.span) == self.numel // self.repeats:  # one solid block
+            low, high = max(positions.start, self.span.start), min(positions.stop, self.span.stop)
+            return max(high - low, 0) * self.repeats
         total, budget = 0, _SEARCH_STEPS
         pending = [(len(self._axes), self.span.start)]
         while pending:

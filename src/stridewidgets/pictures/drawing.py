@@ -30,13 +30,10 @@ def draw(subjects: Sequence[Subject]) -> Drawing:
     """Draw tensors over their storages. Each strip shows the path of its last tensor."""
     scene = build_scene(subjects)
     panels = svg.flow([_panel(scene, number) for number in range(len(subjects))], 28, 18)
-    layers = [
-        Layer(scene.strips[strip], strip, panel)
-        for strip, panel in zip(scene.strip_of, scene.panels, strict=True)
-    ]
+    layers = [Layer(scene, number) for number in range(len(subjects))]
     static, live = [panels], [panels]
     for at, strip in enumerate(scene.strips):
-        numbers = [number for number, its in enumerate(scene.strip_of) if its == at]
+        numbers = scene.panels_on(at)
         static.append(_captioned(strip, strip.panels[-1], layers[numbers[-1]].draw(live=False)))
         faces = {n: _captioned(strip, scene.panels[n], layers[n].draw(live=True)) for n in numbers}
         live.append(
@@ -51,7 +48,7 @@ def draw(subjects: Sequence[Subject]) -> Drawing:
     label = ". ".join(f"{p.subject.title}: {p.layout}, {kind_of(p.layout)}" for p in scene.panels)
     block = svg.stack(static, 12)
     script = {
-        "svg": svg.document(svg.stack(live, 12), label),
+        "svg": svg.document(svg.stack(live, 12), label).replace('"', "'"),  # JSON escapes each "
         "strips": [_strip_script(strip) for strip in scene.strips],
         "walks": [_walk_script(scene, number, layer) for number, layer in enumerate(layers)],
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import prod
 
 MOST_WHOLE = 512  # elements in a tensor that may be drawn whole
-_MOST_ELIDED = 81  # cells drawn of any other: three entries along each of four dimensions
+_MOST_ELIDED = 64  # cells drawn of any other
 _SHORT_STORAGE = 64
 
 Entries = list[list[int]]  # for each dimension, the index entries that are drawn

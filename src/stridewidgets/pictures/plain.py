@@ -7,14 +7,14 @@ from ..reasons import kind_of
 from . import captions
 from .eliding import elisions
 from .panel import Panel
-from .scene import Scene, Strip
+from .scene import Scene
 
 _MOST_ITEMS = 24
 
 
 def describe(scene: Scene) -> str:
     sections = [_panel(scene, number) for number in range(len(scene.panels))]
-    return "\n\n".join(sections + [_strip(strip) for strip in scene.strips])
+    return "\n\n".join(sections + [_strip(scene, at) for at in range(len(scene.strips))])
 
 
 def _panel(scene: Scene, number: int) -> str:
@@ -27,7 +27,7 @@ def _panel(scene: Scene, number: int) -> str:
 def _rows(panel: Panel) -> list[str]:
     """Each row's values, and beside them their positions."""
     entries = panel.entries
-    if len(panel.positions) > 81 or any(len(along) > 12 for along in entries):
+    if len(panel.positions) > 64 or any(len(along) > 12 for along in entries):
         entries = next(iter(elisions(panel.layout.shape)))
     *outer, columns = entries or [[0]]
     cells = dict(zip(panel.indices, zip(panel.labels, panel.positions, strict=True), strict=True))
@@ -45,9 +45,9 @@ def _rows(panel: Panel) -> list[str]:
     return _aligned(table)
 
 
-def _strip(strip: Strip) -> str:
-    panel = strip.panels[-1]
-    parts, reads = strip.parts[:_MOST_ITEMS], strip.reads(panel)
+def _strip(scene: Scene, number: int) -> str:
+    strip, walked = scene.strips[number], scene.panels_on(number)[-1]
+    panel, parts, reads = scene.panels[walked], strip.parts[:_MOST_ITEMS], scene.reads[walked]
     more = ["…"] * (len(strip.parts) > _MOST_ITEMS)
     columns = [
         ("…", "…", "…")

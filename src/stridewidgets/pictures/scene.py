@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from ..tensors import Snapshot, stored_values
@@ -47,13 +47,17 @@ class Strip:
     def part_at(self, position: int) -> int:
         return bisect_right(self._starts, position) - 1
 
-    def reads(self, panel: Panel) -> list[int | None]:
+    def count_reads(self, panel: Panel) -> list[int | None]:
         """How many of a tensor's indices, drawn or not, land on each part."""
         layout = panel.layout
         drawn = Counter(map(self.part_at, panel.positions))
         if len(panel.positions) == layout.numel:
             return [drawn[at] for at in range(len(self.parts))]
-        return [layout.count_reads(part) for part in self.parts]
+        each_once = layout.overlaps is False
+        return [
+            1 if each_once and at in drawn else layout.count_reads(part)
+            for at, part in enumerate(self.parts)
+        ]
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,15 @@ class Scene:
     panels: list[Panel]
     strips: list[Strip]
     strip_of: list[int]  # for each panel
+
+    @cached_property
+    def reads(self) -> list[list[int | None]]:
+        """For each panel, how many of its indices land on each part of its strip."""
+        pairs = zip(self.panels, self.strip_of, strict=True)
+        return [self.strips[strip].count_reads(panel) for panel, strip in pairs]
+
+    def panels_on(self, strip: int) -> list[int]:
+        return [number for number, its in enumerate(self.strip_of) if its == strip]
 
 
 def build_scene(subjects: Sequence[Subject]) -> Scene:

@@ -9,8 +9,7 @@ from math import ceil
 from . import svg
 from .arcs import draw_arcs
 from .labels import value_label
-from .panel import Panel
-from .scene import Strip
+from .scene import Scene
 from .svg import Block
 
 _WIDEST = 46
@@ -21,9 +20,10 @@ _HOLLOW = f'fill="none" class="rule-line" stroke="{svg.TONES["rule"]}"'
 class Layer:
     """A strip as one tensor reads it."""
 
-    def __init__(self, strip: Strip, number: int, panel: Panel) -> None:
-        self.strip, self.number, self.panel = strip, number, panel
-        self.reads = strip.reads(panel)
+    def __init__(self, scene: Scene, walked: int) -> None:
+        self.number, self.reads = scene.strip_of[walked], scene.reads[walked]
+        self.strip = strip = scene.strips[self.number]
+        self.panel = panel = scene.panels[walked]
         self.visited = list(map(strip.part_at, panel.positions))
         self.counts = [
             _times(count) if len(part) == 1 else ""

@@ -7,13 +7,14 @@ characters in a monospace font.
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
 WIDTH = 680  # of the drawing area; with its margin, a picture fits a 700-pixel column
 MARGIN = 10
-FONT = "'DejaVu Sans Mono',Menlo,Consolas,'Liberation Mono',monospace"
+FONT = "DejaVu Sans Mono,Menlo,Consolas,Liberation Mono,monospace"
 ADVANCE = 0.605  # the widest character among those fonts, in ems
 
 DIM_TONES = ("d0", "d1", "d2", "d3", "d4", "d5")
@@ -57,6 +58,7 @@ def safe(words: str) -> str:
     return words if words.isalnum() else escape(_NOT_XML.sub(" ", words))
 
 
+@lru_cache(maxsize=4096)
 def text_width(words: str, size: float = 13) -> float:
     wide = 0 if words.isascii() else sum(east_asian_width(char) in "WF" for char in words)
     return (len(words) + wide) * size * ADVANCE

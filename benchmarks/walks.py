@@ -1,0 +1,104 @@
+"""How soon a walk is ready and how much it sends, beside matplotlib and treescope."""
+
+import json
+from statistics import median
+from timeit import repeat
+
+import torch
+import treescope
+from matplotlib.animation import FuncAnimation
+from matplotlib.figure import Figure
+
+import stridewidgets as sw
+
+from .table import row
+
+
+def seconds(function, runs=25):
+    return median(repeat(function, number=1, repeat=runs))
+
+
+def shown(widget):
+    """All that a notebook receives: the widget's state, its module and styles, and its output."""
+    message = json.dumps([widget.get_state(), widget._repr_mimebundle_()], ensure_ascii=False)
+    widget.close()
+    return message
+
+
+def animate(tensor):
+    """The same walk with no labels: a grid, a strip, and a marker on each."""
+    figure = Figure(figsize=(6.8, 4))
+    grid, strip = figure.subplots(2, height_ratios=[5, 1])
+    grid.imshow(tensor)
+    strip.imshow(torch.arange(tensor.numel())[None], aspect="auto")
+    (cell,), (slot,) = grid.plot([], [], "ks"), strip.plot([], [], "ks")
+
+    def frame(step):
+        row, column = divmod(step, tensor.shape[1])
+        cell.set_data([column], [row])
+        slot.set_data([tensor[row, column].item()], [0])
+
+    return FuncAnimation(figure, frame, frames=tensor.numel()).to_jshtml()
+
+
+def main() -> None:
+    matrix = torch.arange(512).view(32, 16).t()
+    assert len(sw.walk(matrix).script["walks"][0]["parts"]) == 512
+    ours, peer = seconds(lambda: shown(sw.walk(matrix))), seconds(lambda: animate(matrix), runs=1)
+    row(
+        "512-step walk, ready",
+        f"{ours * 1e3:.1f} ms",
+        f"`to_jshtml` {peer:.1f} s",
+        f"{peer / ours:.0f}×",
+        "100×",
+    )
+
+    big = torch.randn(16, 8, 1024, 128)
+    for name, tensor, target in [
+        ("(16, 8, 1024, 128)", big, "2×"),
+        ("the same, sliced and permuted", big[:, :, 128:256].permute(2, 0, 1, 3), "2×"),
+        ("(3, 5)", torch.randn(3, 5), ""),
+        ("(7, 3, 300, 211) channels-last", torch.randn(7, 300, 211, 3).permute(0, 3, 1, 2), ""),
+    ]:
+
+        def walked(tensor=tensor):
+            return shown(sw.walk(tensor))
+
+        def scoped(tensor=tensor):
+            return treescope.render_to_html(treescope.render_array(tensor, truncate=True))
+
+        sizes = [len(render().encode()) / 1000 for render in (walked, scoped)]
+        ours, peer = seconds(walked), seconds(scoped)
+        row(
+            f"walk of {name}, time",
+            f"{ours * 1e3:.1f} ms",
+            f"treescope {peer * 1e3:.1f} ms",
+            f"{peer / ours:.1f}×",
+            target,
+        )
+        row(
+            f"walk of {name}, bytes",
+            f"{sizes[0]:.0f} kB",
+            f"treescope {sizes[1]:.0f} kB",
+            f"{sizes[1] / sizes[0]:.1f}×",
+            target,
+        )
+
+    trillion = torch.empty(10**4, 10**4, 10**4, device="meta").permute(2, 0, 1)
+    for name, call in [
+        ("walk of a trillion elements", lambda: shown(sw.walk(trillion))),
+        ("`to_html` of the large walk", lambda: sw.walk(big).to_html()),
+        ("`explore` of the large tensor", lambda: shown(sw.explore(big))),
+        ("`Layout.of` and `overlaps`", lambda: sw.Layout.of(big).overlaps),
+        ("`predict`", lambda: shown(sw.predict("x.t().reshape(-1)", x=matrix))),
+        ("`drill`", lambda: shown(sw.drill(seed=5))),
+        (
+            "an exercise's `check`",
+            lambda: sw.exercise("odd-columns").check(lambda x: x[:, 1::2].t()),
+        ),
+    ]:
+        row(name, f"{seconds(call) * 1e3:.3g} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -7,8 +7,8 @@ from ..samples import numbered, varied
 
 
 def _patches(image: torch.Tensor, p: int) -> torch.Tensor:
-    channels, height, width = image.shape
-    tiles = image.view(channels, height // p, p, width // p, p)
+    strips = torch.unflatten(image, 1, (-1, p))
+    tiles = torch.unflatten(strips, 3, (-1, p))
     return tiles.permute(1, 3, 0, 2, 4).flatten(2).flatten(0, 1)
 
 

@@ -267,7 +267,7 @@ def test_a_growing_cache_takes_one_entry():
             torch.zeros(length, 2).t().contiguous()
     assert len(report.copies) == 38
     assert str(report).count("shape") == 1
-    assert "shape (2, 39)  strides (1, 2) -> (39, 1)  (the largest of 38 layouts)" in str(report)
+    assert "shape (2, 39), strides (1, 2) -> (39, 1) (the largest of 38 layouts)" in str(report)
 
 
 def test_a_failed_assertion_gives_the_place_and_the_reason():

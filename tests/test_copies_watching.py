@@ -107,6 +107,18 @@ def test_inside_another_profiler_it_refuses(outer):
         assert torch.autograd._profiler_enabled()
 
 
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
+def test_inside_a_profiler_that_is_warming_up_it_refuses():
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
+    cpu = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=cpu, schedule=schedule) as profile:
+        with pytest.raises(RuntimeError, match="inside another profiler"), find_copies():
+            pass
+        profile.step()
+        torch.ones(1).sin()
+    assert "aten::sin" in [event.name for event in profile.events()]
+
+
 def test_a_profiler_inside_the_block_is_an_error_and_not_an_empty_report():
     x = torch.zeros(3, 4).t()
     with (

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -24,7 +24,7 @@ _LEAVES = {f"aten::{name}" for name in ("copy_", "t", "transpose", "select", "vi
 _NODE = "autograd::engine::evaluate_function: "
 _VIEW = "aten::_unsafe_view"  # reshape and flatten apply it to the clone that they just made
 _MARK = "stridewidgets::clock"
-_PROFILER_LOG = re.compile(rb"(?m)^[A-Z]+:\d{4}-\d\d-\d\d .*\n")
+_PROFILER_LOG = re.compile(rb"(?m)^([A-Z]+:\d{4}-\d\d-\d\d |.* profiler_kineto\.cpp:).*\n")
 
 _layout = lru_cache(maxsize=1024)(Layout)  # a model meets the same few layouts again and again
 
@@ -60,22 +60,13 @@ class Recording:
 
     def start(self) -> None:
         with _unstable():
-            busy = _AUTOGRAD._profiler_enabled() or _AUTOGRAD.profiler._is_profiler_enabled
             self._marker = torch._C._profiler._RecordFunctionFast(_MARK)
-        if busy:
-            raise RuntimeError(
-                "find_copies cannot start inside another profiler or another find_copies block, "
-                "because torch runs one profiler at a time: move it outside that block"
-            )
-        # Starting CUDA here would cost a program that never uses it seconds and device memory.
-        device = "cuda" if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
-        if device:
-            torch.cuda.synchronize()  # earlier work must not count towards the block's time
-        with _unstable(), _quiet():
-            self._profile = _AUTOGRAD.profiler.profile(
-                record_shapes=True, use_kineto=True, use_device=device
-            )
-            self._profile.__enter__()
+            is_busy = _AUTOGRAD._profiler_enabled() or _AUTOGRAD.profiler._is_profiler_enabled
+            if is_busy or not self._begin():
+                raise RuntimeError(
+                    "find_copies cannot start inside another profiler or find_copies block, "
+                    "because torch runs one profiler at a time: move it outside that block"
+                )
         self._marks = self._mark()
 
     def stop(self) -> Trace:
@@ -91,6 +82,28 @@ class Recording:
             "another profiler ran inside the find_copies block and discarded its recording, "
             "because torch runs one profiler at a time: move that profiler outside the block"
         )
+
+    def _begin(self) -> bool:
+        """False if a scheduled profiler is warming up. Recording then would crash it later."""
+        # Starting CUDA here would cost a program that never uses it seconds and device memory.
+        device = "cuda" if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
+        if device:
+            torch.cuda.synchronize()  # earlier work must not count towards the block's time
+        self._profile = _AUTOGRAD.profiler.profile(
+            record_shapes=True, use_kineto=True, use_device=device
+        )
+        # Torch has no flag for a warm-up. It only complains, by error or by log, on replacing one.
+        with _quiet() as read_log:
+            try:
+                self._profile._prepare_trace()
+            except RuntimeError as error:
+                if "Can't disable Kineto" in str(error):
+                    return False
+                raise
+            if b"no active profiling session" in read_log():
+                return False
+            self._profile._start_trace()
+        return True
 
     def _mark(self) -> list[int]:
         # Several, because a first call is slow and any one may be interrupted.
@@ -133,7 +146,7 @@ class _Reader:
     def trace(self) -> Trace:
         moves = [move for move in map(self._move, self._watched) if move]
         devices = {operand.device.type for move in moves for operand in move.operands}
-        if self._device_ns and "cuda" in devices:
+        if self._device_ns and devices != {"cpu"}:
             return Trace(moves, self._device_ns.total(), "device time")
         half = len(self._marks) // 2
         total = self._marks[half] - self._marks[half - 1]
@@ -229,7 +242,7 @@ def _path(event: Any) -> tuple[tuple[str, ...], Any]:
 
 def _operands(inputs: list[Any]) -> tuple[Operand, ...]:
     """The tensors among an event's inputs, or none if a sparse or nested one is there."""
-    tensors = [
+    tensors: list[Any] = [
         (tuple(value.sizes), tuple(value.strides), value.dtype, value.device)
         for value in inputs
         if isinstance(value, torch._C._profiler._TensorMetadata)
@@ -257,13 +270,17 @@ def _unstable() -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Drop the profiler's log lines, which C++ writes straight to stderr, and pass on the rest."""
-    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+def _quiet() -> Iterator[Callable[[], bytes]]:
+    """Hold back the profiler's log, which C++ writes straight to stderr, and pass on the rest."""
+    with tempfile.TemporaryFile(buffering=0) as held, os.fdopen(os.dup(2), "wb") as stderr:
+
+        def read_log() -> bytes:
+            held.seek(0)
+            return held.read()
+
         os.dup2(held.fileno(), 2)
         try:
-            yield
+            yield read_log
         finally:
             os.dup2(stderr.fileno(), 2)
-            held.seek(0)
-            stderr.write(_PROFILER_LOG.sub(b"", held.read()))
+            stderr.write(_PROFILER_LOG.sub(b"", read_log()))

@@ -102,15 +102,16 @@ class Report:
 
     def _entry(self, copies: list[Copy]) -> Entry:
         top, count = copies[0], sum(copy.count for copy in copies)
-        facts = ["backward" if top.backward else "forward", counted(count, "time")]
+        times = "once" if count == 1 else counted(count, "time")
+        facts = ["backward" if top.backward else "forward", times]
         details = []
         if top.kind != "layout" or top.after is None:
             facts.insert(0, _OTHER_KINDS[top.kind])
         else:
             strides = f"strides {top.before.strides} -> {top.after.strides}"
             layouts = len({(copy.before, copy.after) for copy in copies})
-            more = f"  (the largest of {layouts} layouts)" if layouts > 1 else ""
-            details = [f"shape {top.before.shape}  {strides}{more}", top.reason]
+            more = f" (the largest of {layouts} layouts)" if layouts > 1 else ""
+            details = [f"shape {top.before.shape}, {strides}{more}", top.reason]
         inside = [Source(f"inside {top.inside.place}", top.inside.text)] if top.inside else []
         size = format_bytes(_nbytes(copies))
         return Entry(size, self._share(copies), top.operation, ", ".join(facts), inside, details)

@@ -35,6 +35,7 @@ class Line:
 
     @classmethod
     def read(cls, filename: str, lineno: int) -> "Line":
+        linecache.checkcache(filename)  # the file may have been edited and reloaded
         text = linecache.getline(filename, lineno).strip()
         return cls(filename, lineno, text, _place(filename, lineno))
 

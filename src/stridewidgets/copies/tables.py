@@ -62,8 +62,9 @@ def as_html(sections: Iterable[Section], footnote: str) -> str:
             rows += map(_entry_html, group.entries)
         if section.rest:
             rows.append(_wide_row("td", safe(section.rest), _RULE))
-    table = '<table style="margin-left:0;table-layout:auto">'
-    return "\n".join([table, *rows, "</table>", f"<p><small>{safe(footnote)}</small></p>"])
+    rows.append(_wide_row("td", safe(footnote), _RULE))
+    table = '<table class="mathjax_ignore" style="margin-left:0;table-layout:auto">'
+    return "\n".join([table, *rows, "</table>"])
 
 
 def _wide_row(tag: str, content: str, style: str) -> str:

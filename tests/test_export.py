@@ -25,6 +25,7 @@ def site(tmp_path_factory):
         "import ipywidgets, torch, stridewidgets as sw",
         f"sw.walk(**{{{HOSTILE!r}: torch.arange(6).view(2, 3).t()}})",
         "sw.walk(torch.arange(4))",
+        'sw.predict("x.t().reshape(-1)", x=torch.eye(2, 3))',
         "ipywidgets.IntSlider(3)",
         "torch.eye(2).t().view(-1)  # expected",
     )
@@ -40,6 +41,8 @@ def test_pages_work_with_the_network_off(site, page):
     still = second.locator(".sw-count").inner_text()
     expect_walk_to_play(first)
     expect(second.locator(".sw-count")).to_have_text(still)
+    page.get_by_role("button", name="copy", exact=True).click()
+    expect(page.get_by_role("button", name="✓ copy")).to_be_visible()
     expect(page.locator("img[src=x]")).to_have_count(0)
     expect(page.get_by_text("In JupyterLab, this is a live widget.")).to_have_count(1)
     expect(page.locator(".error")).to_contain_text("RuntimeError: view size is not compatible")
@@ -50,7 +53,7 @@ def test_pages_work_with_the_network_off(site, page):
     expect(page.locator(":target")).to_contain_text("Two runs")
     page.locator("a[rel=prev]").click()
     expect(page.locator("[aria-current]")).to_have_text("First <b> lesson")
-    expect(page.locator("code")).to_contain_text(["01-second.ipynb"])
+    expect(page.get_by_text("01-second.ipynb", exact=True)).to_be_visible()
 
 
 def test_pages_name_no_folder_of_this_machine(site):

@@ -10,6 +10,8 @@ from torch.utils.benchmark import Timer
 
 import stridewidgets as sw
 
+from .table import row
+
 TRIALS = 50
 
 
@@ -31,10 +33,8 @@ def time_to_a_verdict(side: int) -> None:
         seconds_for(partial(shell.run_line_magic, "timeit", f"-q {statement}"))
         for statement in ("x.t()", "x.t().contiguous()")
     )
-    print(
-        f"| verdict on view and copy, side {side} | {ours:.2f} s | %timeit {peer:.1f} s "
-        f"| {peer / ours:.0f}x sooner | 10x |"
-    )
+    what = f"verdict on view and copy, side {side}"
+    row(what, f"{ours:.2f} s", f"%timeit {peer:.1f} s", f"{peer / ours:.0f}x", "10x")
 
 
 def verdicts(side: int) -> None:
@@ -49,8 +49,8 @@ def verdicts(side: int) -> None:
 
     ties = sum(sw.compare({"a": once, "b": once}).winner is None for _ in range(TRIALS))
     found = sum(sw.compare({"a": twice, "b": once}).winner == "b" for _ in range(TRIALS))
-    print(f"| no winner for a copy against itself, side {side} | {ties} of {TRIALS} | | | 50 |")
-    print(f"| true 2x difference found, side {side} | {found} of {TRIALS} | | | 49 |")
+    row(f"no winner for a copy against itself, side {side}", f"{ties} of {TRIALS}", "", "", "50")
+    row(f"true 2x difference found, side {side}", f"{found} of {TRIALS}", "", "", "49")
 
 
 def agreement() -> None:
@@ -65,10 +65,12 @@ def agreement() -> None:
     }
     for label, ours in sw.compare(cases).medians.items():
         peer = Timer("case()", globals={"case": cases[label]}).blocked_autorange(min_run_time=1)
-        print(
-            f"| median of {label} | {ours * 1e6:,.1f} µs "
-            f"| torch.utils.benchmark {peer.median * 1e6:,.1f} µs "
-            f"| {ours / peer.median - 1:+.0%} | within 15% |"
+        row(
+            f"median of {label}",
+            f"{ours * 1e6:,.1f} µs",
+            f"torch.utils.benchmark {peer.median * 1e6:,.1f} µs",
+            f"{ours / peer.median - 1:+.0%}",
+            "ours within 15%",
         )
 
 

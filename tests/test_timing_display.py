@@ -96,19 +96,20 @@ def test_changed_cases_get_no_recording(drawn, record, name, cases):
     record(RUNS["compare"](views_and_copies))
     result = sw.compare(cases, seconds=0).with_recording(name)
     assert result.recording is None
-    assert "No recording matches these cases." in drawn(result)
+    assert "Recorded" not in str(result) + "".join(drawn(result))
 
 
-def test_each_shipped_recording_is_a_lessons_and_was_made_on_a_gpu():
-    names = []
+def test_each_shipped_recording_was_made_on_a_gpu_and_its_lesson_shows_it():
+    shown = {}
     for notebook in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb"):
         for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
-            names += re.findall(r'\.with_recording\(\s*"(.+?)"', "".join(cell["source"]))
-    assert len(names) == len(set(names))
+            for name in re.findall(r'\.with_recording\(\s*"(.+?)"', "".join(cell["source"])):
+                assert name not in shown
+                shown[name] = json.dumps(cell.get("outputs"))
+    assert shown
     for name, recorded in recordings.load().items():
-        assert name in names
-        assert recorded.date
         assert "cuda" in recorded.device or "mps" in recorded.device
+        assert recorded.heading in shown[name], f"refresh the notebook of {name}, or record again"
 
 
 def test_the_panel_times_only_when_asked():

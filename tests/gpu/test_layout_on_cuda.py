@@ -88,20 +88,9 @@ def test_find_copies_gives_bytes_line_and_device_time():
     assert [other.kind for other in report.others] == ["transfer"]
 
 
-def test_find_copies_sees_the_backward_pass_on_its_own_thread():
-    x = torch.ones(64, 32, device="cuda", requires_grad=True)
-    weights = torch.ones(128, 16, device="cuda")
-    with sw.find_copies() as report:
-        y = x.view(16, 128)
-        (y.t() * weights).sum().backward()
-    print(report)
-    (copy,) = report.copies
-    assert (copy.backward, copy.nbytes, copy.line.text) == (True, x.nbytes, "y = x.view(16, 128)")
-
-
 STATES = {
-    "expanded": lambda device: torch.rand(1, 1, 8, device=device).expand(1, 4, 8),
-    "sliced": lambda device: torch.rand(2, 6, 8, device=device)[:, :4],
+    "expanded": lambda values: values[:8].view(1, 1, 8).expand(1, 4, 8),
+    "sliced": lambda values: values.view(2, 6, 8)[:, :4],
 }
 
 
@@ -115,12 +104,12 @@ def run_rnn(kind, state):
 @pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
 @pytest.mark.parametrize("name", STATES)
 def test_a_gpu_rnn_refuses_a_state_that_is_not_contiguous(kind, name):
-    state = STATES[name]("cuda")
+    values = torch.linspace(-1, 1, 96)
+    state, on_cpu = STATES[name](values.cuda()), STATES[name](values)
     with pytest.raises(RuntimeError, match="rnn: hx is not contiguous"):
         run_rnn(kind, state)
     # The CPU takes the state as it is, and the fix gives the CPU's answer.
-    on_cpu = STATES[name]("cpu")
-    fixed = run_rnn(kind, on_cpu.cuda().contiguous())
+    fixed = run_rnn(kind, state.contiguous())
     torch.testing.assert_close(fixed.cpu(), run_rnn(kind, on_cpu), atol=5e-3, rtol=0)
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..pictures.svg import DIM_TONES, TONES, text_width
 from .formats import format_seconds
-from .results import CHART_WIDTH, NO_RECORDING, Comparison, Result, Sweep, Timing
+from .results import CHART_WIDTH, Comparison, Result, Sweep, Timing
 
 INK, MUTED, RULE = TONES["ink"], TONES["muted"], TONES["rule"]
 LIVE, RECORDED, GRID = TONES["d1"], TONES["d2"], "#e4e8f0"
@@ -81,8 +81,6 @@ def png(result: Result) -> bytes:
             y = _bars(page, y, comparison) + PAD
         if sweeps := [each for each in shown if isinstance(each, Sweep)]:
             y = _curves(page, y, sweeps) + PAD
-        if result.experiment and not result.recording:
-            y = page.text(PAD, y - 6, NO_RECORDING, color=MUTED, size=12) + PAD
         return page.png(y)
 
 

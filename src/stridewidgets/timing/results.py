@@ -11,7 +11,6 @@ from ..reasons import counted, format_bytes
 from .formats import aligned, format_number, format_ratio, format_seconds
 
 CHART_WIDTH = 700
-NO_RECORDING = "No recording matches these cases."
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Result(ABC):
     """What a comparison and a sweep share: their conditions, their recording and their display."""
 
     date: str | None = None  # only a recording has one
-    experiment: str | None = None
+    experiment: str | None = None  # the name that the recording script stores it under
     recording: Self | None = field(default=None, compare=False)
 
     @property
@@ -82,9 +81,7 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         text = f"{self.heading} ({', '.join(self.conditions)})\n{self.table()}"
-        if self.experiment:
-            text += f"\n\n{self.recording or NO_RECORDING}"
-        return text
+        return f"{text}\n\n{self.recording}" if self.recording else text
 
     def png(self) -> bytes:
         """The chart, at twice the size at which a notebook shows it."""

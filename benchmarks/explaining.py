@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import stridewidgets as sw
+from stridewidgets.explanations import Explanation
 
 
 def milliseconds(case: Callable[[], object], times: int = 200) -> float:
@@ -21,18 +22,19 @@ def row(what: str, ours: float, peer: float | None = None, name: str = "", goal:
     print(f"| {what} | {ours:.3g} ms | {beside} | {goal} |")
 
 
-def explain_views(x: torch.Tensor) -> object:
+def explain_views(x: torch.Tensor) -> Explanation:
     return sw.explain(lambda: x.transpose(1, 2)[:, ::2].unsqueeze(0))
 
 
 def main() -> None:
+    torch.set_num_threads(1)
     tensors = {
         "120 elements": torch.zeros(2, 3, 4, 5),
         "17 million elements": torch.zeros(16, 8, 1024, 128),
         "a trillion elements (meta)": torch.empty(1000, 1000, 1000, 1000, device="meta"),
     }
     for size, x in tensors.items():
-        took = milliseconds(lambda x=x: str(explain_views(x)))
+        took = milliseconds(lambda: str(explain_views(x)))  # noqa: B023
         row(f"`explain` of three views as text, {size}", took, goal="under 2 ms")
 
     big, small = tensors["17 million elements"], torch.zeros(3, 4).t()
@@ -46,7 +48,7 @@ def main() -> None:
         row(f"`explain` of {what}", milliseconds(case))
 
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True), 4)
-    tokens = torch.randn(8, 64, 256)
+    tokens = torch.randn(4, 64, 256)
     explained = milliseconds(lambda: str(sw.explain(lambda: model(tokens))), 9)
     plain = milliseconds(lambda: model(tokens), 9)
     row("`explain` of a 4-layer transformer's forward pass", explained, plain, "the pass alone")

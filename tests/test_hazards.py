@@ -113,7 +113,7 @@ def test_a_write_is_lost_even_if_the_caller_keeps_the_result():
 @pytest.mark.filterwarnings("ignore:Use of .* on expanded tensors")
 def test_aliased_write(code):
     names, fix = only_hazard(code, "aliased-write")
-    assert torch.ops.aten.is_non_overlapping_and_dense(eval(fix, names))
+    assert torch.ops.aten.is_non_overlapping_and_dense(eval(fix.split(" = ")[-1], names))
 
 
 @given(layouts(max_rank=4), st.data())

@@ -59,7 +59,7 @@ def about_refusal(call: Call, source: Value) -> Advice:
         yield from fixes.clone_sources(call, overlapping_sources(call))
 
 
-def about_reversed_array(array: Value | None) -> Advice:
+def about_reversed(array: Value | None) -> Advice:
     if array is None:
         yield "Call .copy() on the reversed array, or convert first and reverse with torch.flip."
     else:  # a copy is row-major whatever its source, so there is nothing to try
@@ -133,9 +133,11 @@ def _about_order(value: Value, call: Call | None) -> Advice:
             "Either format can be faster: choose one at the input, and time both."
         )
         yield from fixes.contiguous(model, call.names[model], "pass this for a contiguous result")
-    else:
-        note = "only if demanded: GPU RNN, collective, safetensors, kernel"
-        yield from fixes.contiguous(value, value.text, note)
+    elif not call or call.op not in ops.RESHAPES | {"unfold", "as_strided"}:
+        yield (
+            "Most operations take it as it is. GPU RNNs, collectives, safetensors and custom "
+            "kernels need .contiguous()."
+        )
 
 
 def _about_merge(call: Call, source: Value, dims: tuple[int, int]) -> Advice:
@@ -147,27 +149,24 @@ def _about_merge(call: Call, source: Value, dims: tuple[int, int]) -> Advice:
     elif call.in_backward:
         cause = "The operations after forward decide a gradient's layout, so never assume one."
     else:
-        cause = f"{first.text} already had this break. {_likely_history(first.layout)}"
-    yield f"{cause} No strides can give this shape, so the copy cannot be avoided."
+        kind = kind_of(first.layout).removeprefix("not contiguous: ")
+        cause = f"{first.text} already had this break ({kind})."
+        if first.layout.is_dense:
+            cause += " Clone and arithmetic pass such an order on from their inputs."
+    yield f"{cause} To keep the values in this order, the copy cannot be avoided."
     if source.layout.repeats > 1:
+        tokens = ", or in attention fold it into the query's tokens" * (
+            len(source.layout.shape) > 3
+        )
         yield (
             f"The copy stores each value {source.layout.repeats:,} times. To do without it, keep "
-            "the expanded dimension apart and broadcast, or fold it into the other operand "
-            "(in attention, into the query's tokens)."
+            f"the expanded dimension apart and broadcast{tokens}."
         )
     shape = wanted_shape(call) or ()
     if call.outcome == "error":
         yield from fixes.reshape_for_view(call, source, shape)
     if len(shape) == 1 and not call.library:
         yield from fixes.flatten_in_memory_order(source, call.names[source])
-
-
-def _likely_history(layout: Layout) -> str:
-    if layout.broadcast_dims:
-        return "Its stride of 0 comes from expand."
-    if layout.is_reordered:
-        return "A transpose makes one, and clone and arithmetic pass it on."
-    return "Its windows overlap." if layout.overlaps else "Slicing leaves such gaps."
 
 
 def _assumes_contiguous(source: Layout, made: Layout) -> bool:

@@ -194,7 +194,7 @@ def _why_slice(call: Call, old: Layout, new: Layout) -> str:
         strides = "a step along the diagonal adds two strides"
     elif any(n > 1 and s not in old.strides for n, s in zip(new.shape, new.strides, strict=True)):
         strides = "a step multiplies the stride"
-    moved = ", and the start moves the offset" * (new.offset != old.offset)
+    moved = ", and the offset moves" * (new.offset != old.offset)
     return f"picks {new.numel:,} of {counted(old.numel, 'element')}; {strides}{moved}"
 
 

@@ -10,7 +10,7 @@ from ..pictures import svg
 from ..pictures.subject import Subject
 
 _COLUMNS = 88
-_SIZE = 12
+_SIZE = 13
 _CHAR = svg.text_width("m", _SIZE)
 _GUTTER = 70  # holds the pills
 _ROOM = int((svg.WIDTH - _GUTTER) / _CHAR)  # characters to the right of the gutter
@@ -102,9 +102,10 @@ def _table(rows: Sequence[Row]) -> svg.Block:
             numbers = _numbers(row.layout.shape, x_shape) + _numbers(row.layout.strides, x_strides)
             numbers += _brackets(row.layout, x_strides, row.broken)
             numbers += svg.text(x_offset, _SIZE, str(row.layout.offset)) if offsets else ""
+            numbers = f'<g font-size="{_SIZE}">{numbers}</g>'
             if svg.text_width(row.label, _SIZE) <= x_shape - _CHAR:
                 numbers += parts.pop().markup
-            parts.append(svg.Block(numbers, svg.WIDTH - _GUTTER, 21))
+            parts.append(svg.Block(numbers, svg.WIDTH - _GUTTER, 23))
         if row.reason:
             parts.append(_prose(row.reason, "ink" if row.tag in ("copy", "error") else "muted"))
         blocks.append(_tagged(row.tag, svg.stack(parts)))
@@ -134,12 +135,12 @@ def _brackets(layout: Layout, x: float, broken: tuple[int, int] | None) -> str:
         last = run.dims[-1]
         left, right = starts[run.dims[0]], starts[last] + len(str(layout.strides[last])) * _CHAR
         markup += (
-            f'<path d="M{left - 1:.1f} 14v3.5H{right + 1:.1f}v-3.5" fill="none" '
+            f'<path d="M{left - 1:.1f} 15.5v3.5H{right + 1:.1f}v-3.5" fill="none" '
             f'stroke="{svg.TONES["rule"]}"/>'
         )
     if broken:
         middle = starts[broken[1]] - _CHAR * 0.7
-        markup += f'<path d="M{middle:.1f} -1v21" stroke="#d1242f" stroke-width="2"/>'
+        markup += f'<path d="M{middle:.1f} 0v22" stroke="#d1242f" stroke-width="2"/>'
     return markup
 
 
@@ -149,7 +150,9 @@ def _prose(words: str, tone: str, bold: bool = False) -> svg.Block:
     # A wide character takes the room of two.
     room = _ROOM if svg.text_width(words, _SIZE) <= len(words) * _CHAR + 1 else _ROOM // 2
     for line in _wrapped(words, room):
-        pieces = re.split(r"(?:(?<=\bdims )|(?<=\bdims \d and ))(\d+)|\b(dim \d+)", line)
+        pieces = re.split(
+            r"(?:(?<=\bdims )|(?<=\bdims \d and )|(?<=\bdims \d to ))(\d+)|\b(dim \d+)", line
+        )
         spans = [
             (piece, svg.dim_tone(int(piece.removeprefix("dim "))) if at % 3 else tone)
             for at, piece in enumerate(pieces)
@@ -163,7 +166,7 @@ def _tagged(tag: str, body: svg.Block) -> svg.Block:
     if tag in ("", "note", "why"):
         mark = svg.text(8, _SIZE, tag, "muted") if tag else ""
     else:
-        mark = svg.pill(tag, _MOODS.get(tag, "plain")).at(0, -2)
+        mark = svg.pill(tag, _MOODS.get(tag, "plain")).at(0, -1)
     return svg.Block(mark + body.at(_GUTTER, 0), _GUTTER + body.width, body.height)
 
 
@@ -177,7 +180,8 @@ def _label_width(rows: Sequence[Row], most: int) -> int:
 
 
 def _wrapped(words: str, width: int) -> list[str]:
-    # A no-break space keeps "dim 2" and "stride 4" together, but only while wrapping.
-    lines = re.sub(r"\b(dim|stride|size|has) (?=-?\d)", "\\1\xa0", words).splitlines()
+    # A no-break space keeps "dim 2" and "4 KiB" together, but only while wrapping.
+    glued = r"\b(?:dim|stride|size|has) -?\d|\d (?:bytes?|[KMGTPE]iB)\b"
+    lines = re.sub(glued, lambda found: found[0].replace(" ", "\xa0"), words).splitlines()
     parts = (part for line in lines for part in wrap(line, width, break_on_hyphens=False))
     return [part.replace("\xa0", " ") for part in parts]

@@ -71,8 +71,8 @@ def reshape_for_view(call: Call, source: Value, shape: Shape) -> Fixes:
 def flatten_in_memory_order(value: Value, name: str) -> Fixes:
     """No copy, at the price of index order."""
     # x.view(-1) says the same as x.t().t().view(-1).
-    while not value.name and value.call and value.call.op in ops.REORDERS and value.call.source:
-        value, name = value.call.source, value.call.names[value.call.source]
+    while not value.name and (call := value.call) and call.op in ops.REORDERS:
+        value, name = next(iter(call.names.items()))
     order = "" if value.layout.is_contiguous else _permute(value.layout.memory_order)
     note = "only if the order of the values does not matter"
     return checked(f"{value}{order}.view(-1)", {value: name}, 0, note)
@@ -80,11 +80,12 @@ def flatten_in_memory_order(value: Value, name: str) -> Fixes:
 
 def dtype_view(call: Call, source: Value) -> Fixes:
     step, nbytes = ".contiguous()", source.snapshot.nbytes
+    name = call.names[source].removesuffix(step if source.name else "")
     if not source.layout.shape:
         step, nbytes = ".unsqueeze(0)", 0
     elif source.layout.is_contiguous:  # a size-1 stride survives contiguous() and a plain clone()
         step = ".clone(memory_format=torch.contiguous_format)"
-    return checked(call.code.replace(source.token, f"{source}{step}"), call.names, nbytes)
+    return checked(call.code.replace(source.token, f"{source}{step}"), {source: name}, nbytes)
 
 
 def instead_of_expand(call: Call, source: Value) -> Fixes:

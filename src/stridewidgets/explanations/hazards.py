@@ -128,8 +128,9 @@ def sharing_slots(target: Value) -> Value | None:
 
 
 def own_slots(shared: Value) -> Iterator[Fix]:
-    note = "write to this instead, or compute out of place"
-    return fixes.clone(shared, shared.text, note)
+    for fix in fixes.clone(shared, shared.text, "write to this instead, or compute out of place"):
+        rebound = Fix(f"{shared.name} = {fix.code}", fix.nbytes, "before the write")
+        yield rebound if shared.name.isidentifier() else fix
 
 
 def _is_uniform(call: Call) -> bool:

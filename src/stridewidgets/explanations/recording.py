@@ -37,7 +37,7 @@ def record(function: Callable[[], object], scope: dict[str, Any]) -> Trace:
     """Call `function`, whose code sees the variables in `scope`. Its error is kept, not raised."""
     recorder = _Recorder()
     trace = recorder.trace
-    trace.words = frozenset(scope)
+    trace.words.update(scope)
     recorder.note_arrays(scope | dict(members(scope)))
     scope.clear()  # or it would keep alive what the code deletes
     try:
@@ -140,6 +140,7 @@ class _Recorder(TorchFunctionMode):
     ) -> Call:
         frame, library = user_frame(start)
         scope = variables(frame) if frame else {}
+        self.trace.words.update(scope)
         at_top_level = frame is not None and not is_function(frame)
         if frame and at_top_level:
             self._namespace = frame.f_locals
@@ -169,6 +170,8 @@ class _Recorder(TorchFunctionMode):
             base = live[0] if live[0]._base is None else live[0]._base
             call.from_leaf = base.is_leaf and live[0].requires_grad and torch.is_grad_enabled()
         _find_target(call, live)
+        if self.trace.calls:
+            _restore_no_op(call, self.trace.calls[-1])
         return call
 
     def _as_wrapper(self, value: Value) -> str:
@@ -261,6 +264,14 @@ def _adopted(snapshot: Snapshot, call: Call | None) -> Memory | None:
         if inside and old.device == snapshot.storage.device == "cpu" and not call.target:
             return call.source.memory
     return None
+
+
+def _restore_no_op(call: Call, before: Call) -> None:
+    """In x.contiguous().view(...), the first call may return x itself, and so vanish by name."""
+    source, same_line = call.source, (call.function, call.line) == (before.function, before.line)
+    no_op = before.op in ops.QUIET_COPIES and before.result is before.source
+    if source and source is before.result and no_op and same_line and not call.library:
+        call.names[source] = before.as_operand
 
 
 def _find_target(call: Call, live_args: tuple[Any, ...]) -> None:

@@ -20,6 +20,7 @@ class _Verdict(NamedTuple):
     headline: str
     reason: str
     advice: Iterable[str | Fix] = ()
+    unreported: tuple[Row, ...] = ()  # a failed call that no mode sees
 
 
 def tell(trace: Trace) -> Explanation:
@@ -60,7 +61,7 @@ def tell(trace: Trace) -> Explanation:
         culprit=next((steps[call] for call in culprits if call in steps), None),
         error=trace.error,
         headline=Row(verdict.outcome, verdict.headline + warning),
-        rows=tuple(summarise(trace, steps, focus, broken)),
+        rows=(*summarise(trace, steps, focus, broken), *verdict.unreported),
     )
 
 
@@ -87,16 +88,16 @@ def _worth_advice(steps: dict[Call, Step]) -> list[Call]:
 
 
 def _success(trace: Trace, steps: dict[Call, Step]) -> _Verdict:
-    result = trace.result
+    result, count = trace.result, counted(len(steps), "step")
     if result is None:
-        return _Verdict("new", "no strided tensor comes back", "no strided tensor comes back")
+        return _Verdict("new", f"{count}, and no strided tensor comes back", "returns no tensor")
     outcome, headline = _origin(trace, result)
     decisive = result.memory.maker or result.call
     reason = steps[decisive].reason if decisive in steps else headline
     if not trace.results and trace.calls[-1].op == "save":
         return _Verdict("copy", "saved with all of its storage", steps[trace.calls[-1]].reason)
     if not trace.results and len(steps) > MOST_ROWS:
-        return _Verdict(outcome, f"{len(steps):,} steps", reason)
+        return _Verdict(outcome, count, reason)
     return _Verdict(outcome, f"{headline}; {kind_of(result.layout)}", reason)
 
 
@@ -125,7 +126,9 @@ def _failure(trace: Trace, error: Exception) -> _Verdict:
         arrays = [*(call.names if call else ()), *trace.outside]
         array = next((a for a in arrays if min(a.layout.strides, default=0) < 0), None)
         why = causes.why_no_tensor(array)
-        return _Verdict("error", f"{kind}: {why}", why, advice.about_reversed_array(array))
+        text = call.text if call else f"torch.from_numpy({array.text if array else '…'})"
+        rows = () if call else (Row("error", text, None, why),)
+        return _Verdict("error", f"{kind} from {text}", why, advice.about_reversed(array), rows)
     if call and call.source and (why_not := causes.why_refused(call)):
         headline = f"{kind} from {call.own_text if len(call.text) > 60 else call.text}"
         return _Verdict("error", headline, why_not, advice.about_refusal(call, call.source))

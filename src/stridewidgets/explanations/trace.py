@@ -118,7 +118,7 @@ class Trace:
     failed: Call | None = None  # the call that raised `error`, if a recorded one did
     suspect: Value | None = None  # the last tensor that answered False to is_contiguous()
     outside: list[Value] = field(default_factory=list)  # the tensors and arrays that the code names
-    words: frozenset[str] = frozenset()  # the names and attributes in the outermost code
+    words: set[str] = field(default_factory=set)  # the names and attributes in the code
     ends_with_name: bool = False  # a cell that ends by naming its result
 
     @property

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from contextlib import nullcontext
 
 import nbformat
 import pytest
@@ -164,11 +165,35 @@ def test_a_script_needs_no_jupyter_and_prints_nothing_else(tmp_path):
     assert (result.stdout, result.stderr) == ("done [4, 10]\n", "")
 
 
+def test_another_tracer_gets_the_same_events_and_is_put_back():
+    def merge(x):
+        y = x.t()
+        return y.reshape(-1)
+
+    def events(context):
+        def tracer(frame, event, arg):
+            if frame.f_code is merge.__code__:
+                seen.append((event, frame.f_lineno))
+            return tracer
+
+        seen, outer = [], sys.gettrace()
+        sys.settrace(tracer)
+        try:
+            with context():
+                merge(torch.zeros(3, 4))
+            return seen, sys.gettrace() is tracer
+        finally:
+            sys.settrace(outer)
+
+    assert events(find_copies) == events(nullcontext)
+
+
 @pytest.mark.parametrize("core", ["ctrace", "pytrace"])
 def test_coverage_sees_every_line(core, tmp_path):
     coverage = pytest.importorskip("coverage")
     start = "import torch, coverage; c = coverage.Coverage(include='*/script.py'); c.start()"
-    measured = f"{start}; import script; c.stop(); c.save()"
+    restored = "t = sys.gettrace(); import script; assert sys.gettrace() == t"
+    measured = f"import sys; {start}; {restored}; c.stop(); c.save()"
     result = run(tmp_path, "-c", measured, COVERAGE_CORE=core)
     assert (result.stdout, result.stderr) == ("done [4, 10]\n", "")
     data = coverage.CoverageData(tmp_path / ".coverage")

@@ -19,7 +19,7 @@ class LineLog:
         self._stacks: list[Stack | None] = []
         self._stack: Stack | None = None
         self._displaced: Any = None
-        self._hook = self._on_call  # one object, so that `is` can recognise it
+        self._hook: Any = self._on_call  # one object, for `is` to recognise; None once stopped
 
     def start(self) -> None:
         self._displaced = sys.gettrace()
@@ -27,7 +27,8 @@ class LineLog:
         sys.settrace(self._hook)
 
     def stop(self) -> None:
-        if sys.gettrace() is self._hook:
+        is_ours, self._hook = sys.gettrace() is self._hook, None
+        if is_ours:
             sys.settrace(self._displaced)
         elif self._stacks:
             self._stacks[-1] = None  # a debugger took over here, so later lines are unknown
@@ -56,7 +57,7 @@ class LineLog:
     def _pass_on(self, tracer: Any, frame: FrameType, event: str, arg: Any) -> Any:
         result = tracer(frame, event, arg)
         # Coverage reinstalls itself whenever it is called, and a debugger leaves on "continue".
-        if sys.gettrace() is not self._hook:
+        if self._hook and sys.gettrace() is not self._hook:
             self._displaced = sys.gettrace()
             sys.settrace(self._hook)
             if not self._displaced:  # it cleared the running frames' tracers as it left

@@ -27,11 +27,9 @@ def steps(widget, number=-1):
 
 def cells(widget, number=0):
     """The colour and words of each cell in one tensor's grid."""
-    grid = ElementTree.fromstring(widget._static_svg()).find(f".//*[@data-panel='{number}']")
-    return [
-        (cell[0].get("fill"), "".join(cell.itertext()))
-        for cell in grid.iterfind(".//*[@data-slot]")
-    ]
+    picture = ElementTree.fromstring(widget._static_svg())
+    found = picture.iterfind(f".//*[@data-panel='{number}']//*[@data-slot]")
+    return [(cell[0].get("fill"), "".join(cell.itertext())) for cell in found]
 
 
 def check_against_torch(tensor):

@@ -29,7 +29,7 @@ def draw_arcs(hops: Sequence[Hop], xs: Sequence[float], pitch: float, floor: flo
     kinds = [(hop.distance < 0, usual.get(hop.dim, 1)) for hop in hops]
     longest: dict[tuple[bool, int], float] = {}
     for kind, (start, end) in zip(kinds, pairwise(xs), strict=True):
-        longest[kind] = max(longest.get(kind, 0), abs(end - start))
+        longest[kind] = max(longest.get(kind, 0), abs(end - start) or 1.5 * pitch)
     rises, room = {}, [0, 0]
     for kind in sorted(longest, key=longest.__getitem__):
         backward = kind[0]
@@ -63,7 +63,7 @@ def draw_arcs(hops: Sequence[Hop], xs: Sequence[float], pitch: float, floor: flo
 
 def _arc(start: float, end: float, y: float, rise: int, inset: float, head: bool) -> str:
     if start == end:  # a hop of zero is a loop
-        spread, inset = 16, -3
+        spread, inset = 24, -3
     else:
         spread, inset = 0, copysign(inset, end - start)
     start, end = start + inset, end - inset

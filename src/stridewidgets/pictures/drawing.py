@@ -15,6 +15,8 @@ from .slots import Layer
 from .subject import Subject
 from .svg import Block
 
+_GAP = 28  # between tensors
+
 
 @dataclass(frozen=True)
 class Drawing:
@@ -29,7 +31,7 @@ class Drawing:
 def draw(subjects: Sequence[Subject]) -> Drawing:
     """Draw tensors over their storages. Each strip shows the path of its last tensor."""
     scene = build_scene(subjects)
-    panels = svg.flow([_panel(scene, number) for number in range(len(subjects))], 28, 18)
+    panels = _panels(scene)
     layers = [Layer(scene, number) for number in range(len(subjects))]
     static, live = [panels], [panels]
     for at, strip in enumerate(scene.strips):
@@ -55,34 +57,50 @@ def draw(subjects: Sequence[Subject]) -> Drawing:
     return Drawing(describe(scene), block, svg.document(block, label), script)
 
 
-def _panel(scene: Scene, number: int) -> Block:
-    panel, at = scene.panels[number], scene.strip_of[number]
-    layout, strip = panel.layout, scene.strips[at]
+def _panels(scene: Scene) -> Block:
+    """Each tensor's heading over its grid, side by side where they fit."""
+    numbers = range(len(scene.panels))
+    grids = [_grid(scene, number) for number in numbers]
+    headings = [_heading(scene, number, svg.WIDTH) for number in numbers]
+    widths = [max(pair[0].width, pair[1].width) for pair in zip(headings, grids, strict=True)]
+    half = (svg.WIDTH - _GAP) / 2
+    if sum(widths[:2]) > 2 * half and len(grids) > 1 and all(g.width <= half for g in grids):
+        # Only the words are too wide. Wrap them, and keep the grids level.
+        headings = [_heading(scene, number, half) for number in numbers]
+        tallest = max(heading.height for heading in headings)
+        headings = [heading._replace(height=tallest) for heading in headings]
+    return svg.flow([svg.stack(pair, 4) for pair in zip(headings, grids, strict=True)], _GAP, 18)
+
+
+def _heading(scene: Scene, number: int, width: float) -> Block:
+    panel = scene.panels[number]
+    layout = panel.layout
     pills = [svg.pill(kind_of(layout), "good" if layout.is_contiguous else "warn")]
     pills += map(svg.pill, captions.notes(scene, number))
+    shape = [("shape   ", "muted"), *captions.by_dimension(layout.shape)]
     strides = [("strides ", "muted"), *captions.by_dimension(layout.strides)]
+    strides.append((f"  offset\xa0{layout.offset}", "muted"))
     blocks = [
-        svg.paragraph([(panel.subject.title, "ink")], 14, bold=True),
-        svg.flow(pills, 5, 4),
-        svg.stack(
-            [
-                svg.paragraph([("shape   ", "muted"), *captions.by_dimension(layout.shape)]),
-                svg.paragraph([*strides, (f"  offset {layout.offset}", "muted")]),
-            ]
-        ),
+        svg.paragraph([(panel.subject.title, "ink")], 14, bold=True, width=width),
+        svg.flow(pills, 5, 4, width),
+        svg.stack(svg.paragraph(line, width=width) for line in (shape, strides)),
     ]
-    if panel.positions:
-        parts = map(strip.part_at, panel.positions)
-        cells = (
-            draw_cell(panel.size, f"{at}:{part}", strip.colours[part], label)
-            for part, label in zip(parts, panel.labels, strict=True)
-        )
-        grid = draw_grid(layout.shape, panel.entries, panel.size, cells)
-        blocks += [svg.paragraph(captions.axes(panel), 12), grid] if layout.shape else [grid]
-    else:
-        blocks.append(svg.paragraph([("no elements", "muted")]))
-    whole = svg.stack(blocks, 4)
-    return whole._replace(markup=f'<g data-panel="{number}">{whole.markup}</g>')
+    if panel.positions and layout.shape:
+        blocks.append(svg.paragraph(captions.axes(panel), 12, width=width))
+    return svg.stack(blocks, 4)
+
+
+def _grid(scene: Scene, number: int) -> Block:
+    panel, at = scene.panels[number], scene.strip_of[number]
+    if not panel.positions:
+        return svg.paragraph([("no elements", "muted")])
+    strip = scene.strips[at]
+    cells = (
+        draw_cell(panel.size, f"{at}:{part}", strip.colours[part], label)
+        for part, label in zip(map(strip.part_at, panel.positions), panel.labels, strict=True)
+    )
+    grid = draw_grid(panel.layout.shape, panel.entries, panel.size, cells)
+    return grid._replace(markup=f'<g data-panel="{number}">{grid.markup}</g>')
 
 
 def _captioned(strip: Strip, panel: Panel, slots: Block) -> Block:

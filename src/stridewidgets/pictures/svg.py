@@ -71,15 +71,17 @@ def text(x: float, y: float, words: str, tone: str = "ink", attributes: str = ""
     )
 
 
-def paragraph(spans: Iterable[Span], size: float = 13, bold: bool = False) -> Block:
-    """Coloured text, wrapped at spaces to the picture's width."""
-    longest = int(WIDTH / text_width("m", size)) // 2
+def paragraph(
+    spans: Iterable[Span], size: float = 13, bold: bool = False, width: float = WIDTH
+) -> Block:
+    """Coloured text, wrapped at spaces."""
+    longest = int(width / text_width("m", size))
     lines: list[list[Span]] = [[]]
     used = widest = 0.0
     for words, tone in spans:
-        fits = used + text_width(words, size) <= WIDTH
+        fits = used + text_width(words, size) <= width
         for word in [words] if fits else re.findall(rf"[^ ]{{1,{longest}}} *| +", words):
-            if used + text_width(word.rstrip(), size) > WIDTH:
+            if used + text_width(word.rstrip(), size) > width:
                 lines.append([])
                 used = 0
             lines[-1].append((word, tone))
@@ -95,7 +97,7 @@ def paragraph(spans: Iterable[Span], size: float = 13, bold: bool = False) -> Bl
         + "</text>"
         for row, line in enumerate(lines)
     )
-    return Block(markup, min(widest, WIDTH), leading * len(lines))
+    return Block(markup, min(widest, width), leading * len(lines))
 
 
 def pill(words: str, mood: str = "plain") -> Block:

@@ -123,6 +123,7 @@ def about_result(value: Value, call: Call | None) -> Advice:
 
 
 def _about_order(value: Value, call: Call | None) -> Advice:
+    layout = value.layout
     if call and call.source and call.kwargs.get("memory_format") == torch.contiguous_format:
         yield from fixes.contiguous(call.source, call.names[call.source], "tests the real strides")
     elif call and call.outcome != "view" and call.op in ops.TAKES_FORMAT and inherited_from(call):
@@ -134,8 +135,9 @@ def _about_order(value: Value, call: Call | None) -> Advice:
         )
         yield from fixes.contiguous(model, call.names[model], "pass this for a contiguous result")
     elif not call or call.op not in ops.RESHAPES | {"unfold", "as_strided"}:
+        why = f"It is not contiguous, since {why_not_contiguous(layout)}. " if call else ""
         yield (
-            "Most operations take it as it is. GPU RNNs, collectives, safetensors and custom "
+            f"{why}Most operations take it as it is. GPU RNNs, collectives, safetensors and custom "
             "kernels need .contiguous()."
         )
 
@@ -145,6 +147,7 @@ def _about_merge(call: Call, source: Value, dims: tuple[int, int]) -> Advice:
     *_, first = history_of_break(source, dims)
     if first.call:
         text = first.call.text if len(first.call.text) <= 32 else first.call.own_text
+        text = text if len(text) <= 120 else first.call.as_operand
         cause = f"{text} put these dimensions in different runs."
     elif call.in_backward:
         cause = "The operations after forward decide a gradient's layout, so never assume one."
@@ -155,12 +158,11 @@ def _about_merge(call: Call, source: Value, dims: tuple[int, int]) -> Advice:
             cause += " Clone and arithmetic pass such an order on from their inputs."
     yield f"{cause} To keep the values in this order, the copy cannot be avoided."
     if source.layout.repeats > 1:
-        tokens = ", or in attention fold it into the query's tokens" * (
-            len(source.layout.shape) > 3
-        )
+        attention = " A matmul may still copy it: in attention, fold it into the query's tokens."
         yield (
             f"The copy stores each value {source.layout.repeats:,} times. To do without it, keep "
-            f"the expanded dimension apart and broadcast{tokens}."
+            "the expanded dimension apart and "
+            f"broadcast.{attention * (len(source.layout.shape) > 3)}"
         )
     shape = wanted_shape(call) or ()
     if call.outcome == "error":

@@ -167,7 +167,7 @@ def _why_view(call: Call, source: Value, result: Value) -> str:
         if op == "contiguous":
             return "already in that format, so it returns the same tensor"
         if call.kwargs.get("memory_format") == torch.contiguous_format and not new.is_contiguous:
-            return "returns the same tensor: to() takes all but channels-last for this format"
+            return "returns the same tensor: for this format, to() copies only from channels-last"
         return "leaves the layout as it is"
     if op in ops.REORDERS or op in ("H", "mH"):
         return "reorders sizes and strides; no value moves"

@@ -55,15 +55,14 @@ def as_text(headline: Row, rows: Sequence[Row], remarks: Sequence[Remark]) -> st
 def as_block(
     headline: Row, rows: Sequence[Row], remarks: Sequence[Remark], subject: Subject | None
 ) -> svg.Block:
-    if subject:  # the drawing has the name, the kind and the numbers already
+    if subject:  # the drawing has the headline already
         from ..pictures.drawing import draw
 
         blocks = [draw([subject]).block]
-        remarks = [Remark("why", "", rows[0].reason), *remarks]
     else:
         title = _prose(headline.label, "ink", bold=True)
         blocks = [_tagged(headline.tag, title)]
-        blocks += [_rule(), _table(rows)] if rows else []
+    blocks += [_rule(), _table(rows)] if rows else []
     blocks += [_rule()] if remarks else []
     for at, (tag, title_words, words) in enumerate(remarks):
         parts = [_prose(title_words, "ink", bold=True)] if title_words else []
@@ -163,7 +162,7 @@ def _prose(words: str, tone: str, bold: bool = False) -> svg.Block:
 
 
 def _tagged(tag: str, body: svg.Block) -> svg.Block:
-    if tag in ("", "note", "why"):
+    if tag in ("", "note"):
         mark = svg.text(8, _SIZE, tag, "muted") if tag else ""
     else:
         mark = svg.pill(tag, _MOODS.get(tag, "plain")).at(0, -1)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import count
 from traceback import walk_tb
 from types import EllipsisType, FrameType
@@ -28,6 +28,7 @@ from .spelling import (
     variables,
 )
 from .trace import Call, Memory, Trace, Value
+from .writes import ends_augmented_write, find_target
 
 _PLAIN = int | float | complex | str | range | np.generic | EllipsisType | None
 _TORCH_CONSTANTS = torch.dtype | torch.device | torch.memory_format
@@ -169,7 +170,7 @@ class _Recorder(TorchFunctionMode):
         if op in ops.QUIET_COPIES and call.source and live and isinstance(live[0], torch.Tensor):
             base = live[0] if live[0]._base is None else live[0]._base
             call.from_leaf = base.is_leaf and live[0].requires_grad and torch.is_grad_enabled()
-        _find_target(call, live)
+        find_target(call, live)
         if self.trace.calls:
             _restore_no_op(call, self.trace.calls[-1])
         return call
@@ -193,7 +194,7 @@ class _Recorder(TorchFunctionMode):
         call.result = values[0] if values else call.target
         for at, value in enumerate(values if isinstance(result, list | tuple) else ()):
             value.suffix = f"[{at}]"
-        if _ends_augmented_write(call):
+        if ends_augmented_write(call):
             return
         if call.op == "save":
             call.result, call.outcome = call.source, "copy"
@@ -272,39 +273,6 @@ def _restore_no_op(call: Call, before: Call) -> None:
     no_op = before.op in ops.QUIET_COPIES and before.result is before.source
     if source and source is before.result and no_op and same_line and not call.library:
         call.names[source] = before.as_operand
-
-
-def _find_target(call: Call, live_args: tuple[Any, ...]) -> None:
-    op = call.op
-    in_place = op.endswith("_") and not op.endswith("__") and op not in ops.RELABELS
-    if isinstance(call.kwargs.get("out"), Value):
-        call.target = call.kwargs["out"]
-    elif in_place or op in ops.IN_PLACE_OPERATORS or call.kwargs.get("inplace") is True:
-        first = call.args[0] if call.args else call.source
-        call.target = first if isinstance(first, Value) else None
-    if call.target and op != "__setitem__":
-        call.written = call.target.snapshot
-    elif call.target and _is_basic_index(call.args[1]):
-        with suppress(IndexError, TypeError, ValueError):  # the call itself is about to say so
-            call.written = Snapshot.of(live_args[0].detach()[live_args[1]])
-
-
-def _is_basic_index(key: object) -> bool:
-    """Is this index made of integers and slices only, so that it gives a view?"""
-    return all(
-        isinstance(part, int | np.integer | slice | EllipsisType | None)
-        and not isinstance(part, bool)
-        or isinstance(part, Value)
-        and not part.layout.shape
-        and part.snapshot.dtype == "int64"
-        for part in (key if isinstance(key, tuple) else (key,))
-    )
-
-
-def _ends_augmented_write(call: Call) -> bool:
-    """`x[1:] += 1` ends by assigning the changed slice to itself, which does nothing."""
-    new = call.args[-1] if call.op == "__setitem__" else None
-    return isinstance(new, Value) and new.snapshot == call.written
 
 
 def _is_size(arg: object) -> bool:

@@ -96,7 +96,7 @@ class Call:
     def as_operand(self) -> str:
         text = self.text
         if len(text) > 120:  # or a long unnamed chain would grow without bound
-            return "(…)"
+            return f"torch.{self.op}(…)" if self.code.startswith("torch.") else "(…)"
         if re.match(r"[^(\[]* ", self.code):  # an operator; `a += b` has the value of `a + b`
             return self.spell("(" + re.sub(r"([-+*/&|@])= ", r"\1 ", self.code) + ")")
         return text

@@ -9,14 +9,18 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from pathlib import Path
+from timeit import timeit
 
 import torch
 from torch import nn
 from transformers import AutoModelForCausalLM
 
 import stridewidgets as sw
+
+from .table import row
 
 Step = Callable[[], object]
 
@@ -108,8 +112,8 @@ def capstone_steps() -> tuple[Step, Step]:
     return before, after
 
 
-def row(what: str, ours: float, peer: float, unit: str, target: str) -> None:
-    print(f"| {what} | {ours:,.1f} {unit} | {peer:,.1f} {unit} | {ours / peer:.2f} | {target} |")
+def pair(what: str, ours: float, peer: float, unit: str, target: str) -> None:
+    row(what, f"{ours:,.1f} {unit}", f"{peer:,.1f} {unit}", f"{ours / peer:.2f}", target)
 
 
 def main() -> None:
@@ -119,14 +123,19 @@ def main() -> None:
     small, large = encoder_step(64, 1, 2, 16), encoder_step(256, 2, 8, 128)
 
     times = medians(lambda: watched(small), lambda: profiled(small), rounds=21)
-    row("find_copies, small encoder step / torch.profiler", *times, "ms", "at most 0.25")
+    pair("`find_copies`, small encoder step, beside `torch.profiler`", *times, "ms",
+         "ours/peer at most 0.25")  # fmt: skip
     times = medians(lambda: watched(large), large, rounds=9)
-    row("find_copies, large encoder step / unwatched", *times, "ms", "at most 1.2")
-    longer = (lambda: watched(small, 200), lambda: watched(small, 20))
-    row("find_copies, time of 200 steps / 20", *medians(*longer, rounds=3), "ms", "about 10")
-    row("find_copies, Python memory of 200 steps / 20", *map(peak_kib, longer), "KiB", "about 10")
-    row("lesson 10 decode step, before / after", *medians(*capstone_steps(), rounds=21), "ms",
-        "at least 4")  # fmt: skip
+    pair("`find_copies`, large encoder step, beside no watching", *times, "ms",
+         "ours/peer at most 1.2")  # fmt: skip
+    longer, linear = (lambda: watched(small, 200), lambda: watched(small, 20)), "ours/peer about 10"
+    pair("`find_copies`, time of 200 steps beside 20", *medians(*longer, rounds=3), "ms", linear)
+    pair("`find_copies`, Python memory of the same", *map(peak_kib, longer), "KiB", linear)
+    # Ten steps in a row, as a decoder runs them. One alone starts on the other's processor caches.
+    loops = [partial(timeit, step, number=10) for step in capstone_steps()]
+    before, after = (milliseconds / 10 for milliseconds in medians(*loops, rounds=7))
+    row("lesson 10's decode step", f"{after:.1f} ms", f"at first {before:.1f} ms",
+        f"{before / after:.1f}", "at least 4")  # fmt: skip
 
     models = {
         "nn.TransformerEncoder": lambda: large,
@@ -138,11 +147,13 @@ def main() -> None:
         with sw.find_copies() as report:
             step()
         count, nbytes = independent_count(step)
-        print(
-            f"| {name}, forward and backward ({len(str(report).splitlines())}-line report) / "
-            f"profiler's events | {sum(copy.count for copy in report.copies)} copies, "
-            f"{report.nbytes:,} bytes | {count} copies, {nbytes:,} bytes | "
-            f"{report.nbytes / nbytes:.2f} | equal |"
+        lines, found = len(str(report).splitlines()), sum(copy.count for copy in report.copies)
+        row(
+            f"layout copies of {name}, forward and backward ({lines}-line report)",
+            f"{found}, {report.nbytes:,} bytes",
+            f"profiler's events: {count}, {nbytes:,} bytes",
+            f"{nbytes / report.nbytes:.2f}",
+            "equal",
         )
     torch.set_num_threads(threads)
 

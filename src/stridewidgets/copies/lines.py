@@ -82,9 +82,8 @@ class _FrameTracer:
         if self.displaced and self.log._displaced and (self.wanted_lines or event != "line"):
             self.displaced = self.log._pass_on(self.displaced, frame, event, arg) or self.displaced
         if self.code:
-            self.log._enter(
-                self.caller if event == "return" else (self.code, frame.f_lineno, self.caller)
-            )
+            stack = self.caller if event == "return" else (self.code, frame.f_lineno, self.caller)
+            self.log._enter(stack)
         return self.on_event
 
 

@@ -20,7 +20,13 @@ MOVERS = ("cat", "flip", "roll", "gather", "index_select")  # they move data wit
 _AUTOGRAD: Any = torch.autograd  # its private names have no types
 _WATCHED = {f"aten::{name}" for name in ("copy_", *MOVERS)}
 # Whatever a copy does inside is part of that one copy. The rest are frequent and never copy.
-_LEAVES = {f"aten::{name}" for name in ("copy_", "t", "transpose", "select", "view", "empty_like")}
+_LEAVES = {
+    f"aten::{name}"
+    for name in (
+        "copy_", "empty", "empty_like", "as_strided", "view", "t", "transpose", "permute", "select",
+        "slice", "expand", "squeeze", "unsqueeze", "unflatten", "detach", "resolve_conj", "zero_",
+    )
+}  # fmt: skip
 _NODE = "autograd::engine::evaluate_function: "
 _VIEW = "aten::_unsafe_view"  # reshape and flatten apply it to the clone that they just made
 _MARK = "stridewidgets::clock"

@@ -9,13 +9,22 @@ import stridewidgets as sw
 
 
 def _assign(w, flat):
-    w[...] = flat.reshape_as(w)
+    w.t()[...] = flat.reshape_as(w.t())
 
 
 def _shift_backwards(history, newest):
+    dropped, newest = history[:, -1] + 0, newest + 0
     for time in reversed(range(1, history.shape[1])):
         history[:, time] = history[:, time - 1]
     history[:, 0] = newest
+    return dropped
+
+
+def _floats(packets, header):
+    body = packets[:, header:]
+    if body.stride(1) != 1 or body.stride(0) % 4 or body.storage_offset() % 4:
+        body = torch.empty(body.shape, dtype=torch.uint8).copy_(body)
+    return body.view(torch.float32)
 
 
 def _translate(shifts):
@@ -25,7 +34,7 @@ def _translate(shifts):
 
 
 def _stage(x, buffer):
-    front = buffer.as_strided(x.shape, torch.empty(x.shape).stride())
+    front = buffer.as_strided(x.shape, sw.Layout.row_major(x.shape).strides)
     front[:] = x
     return front
 
@@ -82,11 +91,8 @@ OTHER_SPELLINGS = {
         {(16,): "copy", (2, 8): "view", (4, 4): "copy", (8, 2): "copy", (2, 4, 2): "view"}
     ],
     "flat-hits": [lambda hits, k: hits[:k].flatten()],
-    "load-weights": [_assign, lambda w, flat: w.copy_(flat.unflatten(0, w.shape))],
-    "raw-bytes": [
-        lambda x: torch.empty(x.shape).copy_(x).view(torch.uint8),
-        lambda x: torch.from_numpy(x.numpy().flatten().view("u1")).view(len(x), -1),
-    ],
+    "load-weights": [_assign, lambda w, flat: w.copy_(torch.stack(flat.split(len(w)), 1))],
+    "raw-bytes": [_floats],
     "permuted-strides": [{"shape": torch.Size([3, 4, 2]), "strides": (4, 1, 12)}],
     "channels-first": [
         lambda image: image.movedim(-1, 0),
@@ -121,6 +127,7 @@ OTHER_SPELLINGS = {
     "window-sums": [
         lambda x, start, stop: x[:, start:stop].sum(-1).sum(-1),
         lambda x, start, stop: torch.einsum("btf->b", x[:, start:stop]),
+        lambda x, start, stop: sum(x[:, time].sum(1) for time in range(start, stop)),
         lambda x, start, stop: x.sum(2)[:, start:stop].sum(1),
     ],
     "match-layout": [
@@ -133,16 +140,11 @@ OTHER_SPELLINGS = {
         lambda x, rows: x.index_fill_(0, torch.tensor(rows), 0),
         lambda x, rows: [x[row].zero_() for row in rows],
     ],
-    "leave-one-out": [lambda v: v - v.diag(), lambda v: v * ~torch.eye(len(v), dtype=torch.bool)],
+    "leave-one-out": [lambda v: v - v.diag(), lambda v: v * (1 - torch.eye(len(v)))],
     "class-token": [lambda x: x[:, 0] + 0, lambda x: x.detach().select(1, 0).clone()],
-    "shift-history": [
-        _shift_backwards,
-        lambda history, newest: history.copy_(torch.cat([newest[:, None], history[:, :-1]], 1)),
-    ],
+    "shift-history": [_shift_backwards],
     "to-tensor": [_to_tensor],
-    "expand-backward": [
-        lambda grad, shape: grad.sum([d for d, n in enumerate(shape) if n == 1], keepdim=True)
-    ],
+    "expand-backward": [lambda grad, shape: grad.sum_to_size(shape)],
     "diagonal": [torch.diagonal],
     "frames": [
         lambda signal, size, hop: signal.unfold(0, size, 1)[::hop],

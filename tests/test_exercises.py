@@ -11,6 +11,7 @@ from answers import OTHER_SPELLINGS
 import stridewidgets as sw
 from stridewidgets.exercises import COURSE
 from stridewidgets.exercises.lessons import BY_LESSON
+from stridewidgets.exercises.trial import Trial
 from stridewidgets.stand_ins import stand_ins
 
 every_exercise = pytest.mark.parametrize("exercise", COURSE.values(), ids=COURSE)
@@ -80,6 +81,7 @@ def test_each_tempting_answer_fails_with_its_own_note(exercise):
     for wrong, note in exercise.mistakes:
         feedback = exercise.check(wrong)
         assert not feedback.passed and note in feedback.text
+        assert not re.search(r"(?<!\.)\.\.(?!\.)", feedback.text)
         assert not feedback.picture or ElementTree.fromstring(feedback.picture).get("aria-label")
 
 
@@ -126,7 +128,7 @@ def test_a_copy_is_traced_to_its_call_and_its_cause():
 
 def test_a_mistake_is_known_by_what_it_does():
     def load(weight, values):
-        weight.flatten()[:] = values
+        weight.T.flatten()[:] = values
 
     assert "thrown away" in sw.exercise("load-weights").check(load).text
 
@@ -165,7 +167,8 @@ def test_size_one_strides_are_free_but_others_and_the_offset_count():
         (lambda x: (x.t().clone(), x.zero_())[0], "wrote to the storage"),
         (lambda x: x.untyped_storage().resize_(0), "resized or freed"),
         (lambda x: x.t().numpy(), "returned a NumPy array"),
-        (lambda x: x.t().float(), "dtype is torch.float32"),
+        (lambda x: x.t().float(), "new storage"),
+        (lambda x: x.t().to(torch.float8_e5m2), "dtype is torch.float8"),
         (lambda x: x.t().to_sparse(), "ordinary tensor"),
         (lambda x: x.reshape(3, 2), "wrong places"),
         (lambda x: undefined, "NameError"),  # noqa: F821
@@ -187,6 +190,45 @@ def test_a_hidden_copy_fails():
         return (q.unflatten(1, (k.shape[1], -1)) @ k.mT[:, :, None]).flatten(1, 2)
 
     assert "copied needlessly" in sw.exercise("grouped-scores").check(broadcast).text
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "words"),
+    [
+        ("per-head-weights", lambda x, w: (x.mT * w).sum(2, keepdim=True), "`mul` allocates"),
+        ("per-head-weights", lambda x, w: torch.einsum("bhij,hjk->bhik", x + 0, w), "`add`"),
+        ("window-sums", lambda x, a, b: (x[:, a:b] + 0).sum((1, 2)), "`add` allocates"),
+        ("window-sums", lambda x, a, b: x.new_empty(x.shape).copy_(x)[:, a:b].sum((1, 2)), "copy"),
+        ("reuse-buffer", lambda x, b: b[: x.numel()].view_as(x).copy_(x * 1), "no new tensor"),
+        (
+            "grouped-scores",
+            lambda q, k: (
+                (q.unflatten(1, (k.shape[1], -1)) * k[:, :, None]).sum(-1).flatten(1, 2)[:, :, None]
+            ),
+            "`mul` allocates",
+        ),
+        ("output-buffer", lambda x: (x - x).contiguous(), "NaN"),
+        ("output-buffer", lambda x: torch.zeros(x.shape).double(), "dtype is torch.float64"),
+        ("split-channels", lambda x, n: torch.stack(x.chunk(n, 1), 2), "n long pieces"),
+        ("odd-columns", lambda x: x[:, ::2].t().clone(), "even columns"),
+        ("same-slots", lambda a, b: a.squeeze().stride() == b.squeeze().stride(), "offsets differ"),
+    ],
+)
+def test_near_misses_fail_with_their_cause(name, answer, words):
+    feedback = sw.exercise(name).check(answer)
+    assert not feedback.passed and words in feedback.text
+
+
+@every_exercise
+def test_the_task_states_what_is_demanded(exercise):
+    words = {"dtype": "dtype|float32", "frugal": "Copy", "contiguous": "contiguous"}
+    if callable(exercise.reference):
+        rights = [Trial.run(exercise.reference, case) for case in exercise._cases()]
+        outputs = [output for right in rights for output in right.outputs]
+        if any(output.home for output in outputs):
+            words["view"] = "view|Copy|Share"
+        assert "Gradients" in exercise.task or not any(o.tensor.requires_grad for o in outputs)
+    assert all(re.search(words.get(demand, ""), exercise.task) for demand in exercise.demands)
 
 
 def test_checking_leaves_the_random_state_alone():

@@ -3,16 +3,18 @@ import subprocess
 import sys
 import weakref
 from collections import Counter
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from layouts import layouts, tensor_of
 
 import stridewidgets as sw
-from stridewidgets.predictions import drill_question, pose
+from stridewidgets.predictions import drill_question, pose, sizing
+from stridewidgets.predictions.expressions import run_expression
 from stridewidgets.stand_ins import stand_ins
 
 ATTACK = '<img src=x onerror="alert(1)"></script>'
@@ -146,6 +148,54 @@ def test_a_huge_meta_tensor():
     assert sw.predict("x.t().reshape(-1)", x=x).commit("copy")
 
 
+@pytest.mark.parametrize(
+    ("code", "answer"),
+    [
+        ("x.t().reshape(-1)", "copy"),
+        ("x.t().view(-1)", "error"),
+        ("x[1:, None, ::2].mT", "view"),
+        ("x.t().double()", "copy"),
+    ],
+)
+def test_a_large_tensor_is_never_copied(code, answer):
+    for x in torch.empty(4096, 4096), torch.ones(10**6).expand(10**6, -1):
+        feedback = sw.predict(code, x=x).commit(answer)
+        assert feedback.passed and "meta" not in feedback.text + feedback.picture
+
+
+def test_a_small_tensor_may_be_expanded_on_the_way(x):
+    assert sw.predict("x.expand(10**11, 3, 4).reshape(-1)", x=x).commit("copy")
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["x.clone()", "x.to(torch.float16)", "x.contiguous()", "x.reshape(-1)", "x.view(-1)"],
+)
+@settings(max_examples=25)
+@given(layout=layouts(max_rank=4))
+def test_layouts_alone_give_what_the_values_give(code, layout):
+    x = tensor_of(layout)
+    assume(x.numel())
+    real = run_expression(code, {"x": x})
+    with patch.object(sizing, "MOST_BYTES", 0):
+        hollow = run_expression(code, {"x": x})
+    assert hollow.explanation.steps == real.explanation.steps
+
+
+@pytest.mark.parametrize(
+    "code", ["x + 1", "x.add_(1)", "x[[0]]", "x.to('cpu')", "x.numpy()", "a[0]", "xs[0]"]
+)
+def test_what_needs_the_values_of_a_large_tensor_is_refused(code):
+    x = torch.ones(1).expand(10**6, 10**6)
+    with pytest.raises(ValueError, match="ask about a smaller tensor"):
+        sw.predict(code, x=x, a=x.numpy(), xs=[x])
+
+
+def test_running_out_of_memory_is_not_the_answer():
+    with pytest.raises(MemoryError, match="smaller sizes"):
+        sw.predict("torch.empty(10**18)")
+
+
 def test_lambdas(x):
     pair = sw.predict(lambda: x.t().view(-1)), sw.predict(lambda y: y[0], y=x)
     assert [str(each) for each in pair] == [
@@ -197,6 +247,14 @@ def test_the_drill_moves_on_from_code():
     assert (str(drill), drill.guess, drill.score) == (str(drill_question(2, 2)), "", 1)
 
 
+def test_the_kernel_never_takes_a_guess_back():
+    drill = sw.drill()
+    drill.set_state({"number": 2, "guesses": {"1": "view", "2": "copy"}})
+    assert drill.guess == "copy"
+    drill.number = 1
+    assert drill.guess == "view"
+
+
 def test_questions_and_exercises_need_no_jupyter():
     code = """import sys, stridewidgets as sw
 from stridewidgets.predictions import drill_question
@@ -235,6 +293,27 @@ def test_predicting_in_jupyterlab(lab):
             assert lab.violations() == []
         lab.page.keyboard.press("Space")  # the focus is on "Next question"
     assert lab.evaluate("d.number") == "5"
+
+
+def test_an_answer_given_while_the_kernel_is_busy_stands(lab, tmp_path):
+    from browser import PANEL
+    from playwright.sync_api import expect
+
+    go = tmp_path / "go"
+    lab.open("import os, time, stridewidgets as sw\nd = sw.drill()\nd")
+    out = lab.output(0)
+    out.get_by_role("button", name=drill_question(0, 1).answer).click()
+    assert lab.evaluate("d.score") == "1"
+    lab.page.evaluate(
+        f"code => {{ {PANEL}.sessionContext.session.kernel.requestExecute({{code}}) }}",
+        f"while not os.path.exists({str(go)!r}): time.sleep(0.05)",
+    )
+    out.get_by_role("button", name="Next question").click()
+    out.get_by_role("button", name=drill_question(0, 2).answer).click()
+    go.touch()
+    assert any(lab.evaluate("d.score") == "2" for _ in range(100))
+    assert lab.evaluate("d.guess") == repr(drill_question(0, 2).answer)
+    expect(out).to_contain_text("2 right so far")
 
 
 def test_exported_predictions_work_with_no_kernel(page, x):

@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from .pictures import svg
 
 
+def full_stop(words: str) -> str:
+    """End with one full stop. Torch's own messages come with one or without."""
+    return words.rstrip().removesuffix(".") + "."
+
+
 @dataclass(frozen=True, repr=False)
 class Feedback:
     """A verdict, in words and as an SVG picture. It is true if the answer passed."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from ..feedback import Feedback
+from ..feedback import Feedback, full_stop
 from ..reasons import counted
 from ..source import as_def
 from .answers import attempts, did_nothing, is_stub, takes
@@ -95,22 +95,21 @@ class Exercise:
             got = "one with other parameters" if callable(answer) else described(answer)
             wanted = f"a function of ({', '.join(cases[0])}), passed without calling it"
             return self._not_yet([f"The answer should be {wanted}, but it is {got}."])
+        if is_stub(answer) and did_nothing(Trial.run(answer, cases[0])):
+            return self._not_attempted()
         rights = [Trial.run(self.reference, case) for case in cases]
         for right in rights:
             if right.error:
                 right.error.add_note(f"The reference of exercise {self.name!r} failed.")
                 raise right.error
         yours = attempts(answer, rights)
-        if all(map(did_nothing, yours)):
-            if is_stub(answer):
-                return self._not_attempted()
-            if rights[0].result is not None:
-                return self._not_attempted(": your function returns nothing")
+        if rights[0].result is not None and all(map(did_nothing, yours)):
+            return self._not_attempted(": your function returns nothing")
         for number, (right, given) in enumerate(zip(rights, yours, strict=True)):
             if fault := first_fault(right, given, self.demands):
                 earlier = f", after {counted(number, 'case')} that passed" if number else ""
                 tried = f"Tried with {describe_case(given.case)}{earlier}."
-                lines = [str(fault.reason), self._diagnosis(rights, yours, given), tried]
+                lines = [str(fault.reason), self._diagnosis(rights, yours, number), tried]
                 return self._not_yet(lines, draw_trial(right, given, fault))
         text = f"Correct on all {counted(len(cases), 'case')}.\n{self.why}".strip()
         return Feedback(True, text, draw_trial(rights[0], yours[0], None))
@@ -120,12 +119,16 @@ class Exercise:
         cases = [case if type(case) is tuple else (case,) for case in self.inputs]
         return [signature.bind(*case).arguments for case in cases]
 
-    def _diagnosis(self, rights: list[Trial], yours: list[Trial], failed: Trial) -> str:
+    def _diagnosis(self, rights: list[Trial], yours: list[Trial], failed: int) -> str:
         """The note of a known mistake that acts as this answer does, or else a hazard in it."""
+        # Wrong values point to the same mistake whether they come as a view or as a copy.
+        in_layout = not first_fault(rights[failed], yours[failed], [])
         for wrong, note in self.mistakes:
-            if all(map(same_behaviour, attempts(wrong, rights), yours)):
+            pairs = zip(attempts(wrong, rights), yours, strict=True)
+            if all(same_behaviour(*pair, in_layout) for pair in pairs):
                 return note
-        return "".join(f"Take care: {each.reason}." for each in failed.explanation.hazards[:1])
+        hazards = yours[failed].explanation.hazards
+        return full_stop(f"Take care: {hazards[0].reason}") if hazards else ""
 
     def _not_attempted(self, detail: str = "") -> Feedback:
         return Feedback(False, f"Not attempted yet{detail}. {self._help(1)}")

@@ -5,14 +5,15 @@ from typing import NamedTuple, TypeAlias
 
 import torch
 
+from ..feedback import full_stop
 from ..layout import Layout
 from ..reasons import format_bytes
 from .demands import LAYOUT_DEMANDS
 from .trial import Output, Trial, same_slots
-from .values import described, plain_fault, tensor_fault
+from .values import described, dtype_fault, plain_fault, tensor_fault
 
 Demand: TypeAlias = str | Callable[[torch.Tensor], str | None]
-DEMAND_NAMES = (*LAYOUT_DEMANDS, "frugal")
+DEMAND_NAMES = (*LAYOUT_DEMANDS, "dtype", "frugal")
 
 
 class Fault(NamedTuple):
@@ -25,12 +26,14 @@ def first_fault(wanted: Trial, given: Trial, demands: Sequence[Demand]) -> Fault
     return next((fault for fault in _faults(wanted, given, demands) if fault.reason), None)
 
 
-def same_behaviour(one: Trial, other: Trial) -> bool:
+def same_behaviour(one: Trial, other: Trial, in_layout: bool) -> bool:
     """Did two functions go the same way, however they were spelled?"""
     if one.error or other.error:
         return repr(one.error) == repr(other.error)
+    if in_layout and _homes(one) != _homes(other):
+        return False
     return not any(
-        first_fault(first, second, ["strides"]) or _homes(first) != _homes(second)
+        first_fault(first, second, ["strides"] if in_layout else [])
         for first, second in [(one, other), (other, one)]
     )
 
@@ -45,6 +48,8 @@ def _faults(wanted: Trial, given: Trial, demands: Sequence[Demand]) -> Iterator[
     yield Fault(_result_fault(wanted, given))
     pairs = list(enumerate(zip(wanted.outputs, given.outputs, strict=False)))
     for at, (right, yours) in pairs:
+        if "dtype" in demands:
+            yield Fault(dtype_fault(right.tensor, yours.tensor), at)
         yield Fault(_unreadable(yours) or tensor_fault(right.tensor, yours.tensor), at)
     for name in wanted.inputs:
         yield Fault(_input_fault(wanted, given, name), input=name)
@@ -55,7 +60,7 @@ def _faults(wanted: Trial, given: Trial, demands: Sequence[Demand]) -> Iterator[
             elif demand in LAYOUT_DEMANDS:
                 yield Fault(LAYOUT_DEMANDS[demand](right, yours), at)
     if "frugal" in demands:
-        yield Fault(_copy_fault(wanted, given))
+        yield Fault(_copy_fault(wanted, given) or _temporary_fault(wanted, given))
 
 
 def _error_fault(given: Trial) -> str | None:
@@ -64,7 +69,7 @@ def _error_fault(given: Trial) -> str | None:
     raised = f"raised {type(given.error).__name__}"
     for step in given.explanation.steps[-1:]:
         if step.outcome == "error":
-            return f"`{step.call}` {raised}: {step.reason.removesuffix('.')}."
+            return full_stop(f"`{step.call}` {raised}: {step.reason}")
     return f"Your function {raised}: {given.error}"
 
 
@@ -104,9 +109,21 @@ def _input_fault(wanted: Trial, given: Trial, name: str) -> str | None:
 
 
 def _copy_fault(wanted: Trial, given: Trial) -> str | None:
-    (needed, _), (copied, why) = wanted.copied, given.copied
-    if copied <= needed:
+    copied, why = given.copied
+    if not copied or (extra := copied - wanted.copied[0]) <= 0:
         return None
-    return (
-        f"The values are right, but {format_bytes(copied - needed)} are copied needlessly.\n{why}"
-    )
+    return f"The values are right, but {format_bytes(extra)} are copied needlessly.\n{why}"
+
+
+def _temporary_fault(wanted: Trial, given: Trial) -> str | None:
+    """`x + 0` and a broadcast product cost what a copy does, though neither is called one."""
+    needed = max((made.nbytes for made in wanted.allocated), default=0)
+    for made in given.allocated:
+        if made.nbytes > needed and not made.reduces:
+            limit = f"nothing over {format_bytes(needed)}" if needed else "no new tensor"
+            return (
+                f"The values are right, but `{made.operation}` allocates a {made.shape} tensor of "
+                f"{format_bytes(made.nbytes)}, which costs as much as a copy. "
+                f"The task needs {limit}."
+            )
+    return None

@@ -10,11 +10,13 @@ import torch
 
 from ..copies import find_copies
 from ..explanations import Explanation, explain
+from ..feedback import full_stop
 from ..layout import Layout
 from ..sharing import shares_memory
 from ..stand_ins import stand_ins
 from ..strided import Array
 from ..tensors import Snapshot
+from .allocations import Allocation, allocations
 from .values import close
 
 
@@ -58,15 +60,19 @@ class Trial:
 
     @cached_property
     def explanation(self) -> Explanation:
-        return explain(partial(self.function, *stand_ins([*self.case.values()])))
+        return explain(self._again())
+
+    @cached_property
+    def allocated(self) -> list[Allocation]:
+        return allocations(self._again())
 
     @cached_property
     def copied(self) -> tuple[int, str]:
         """The bytes that the call copies, and the reason for one of the copies."""
         # explain sees cat and indexing, and find_copies sees inside operations such as matmul.
-        arguments = stand_ins([*self.case.values()])
+        call = self._again()
         with find_copies() as report:
-            self.function(*arguments)
+            call()
         if report.nbytes <= self.explanation.nbytes:
             return self.explanation.nbytes, self.why_copied
         largest = report.copies[0]
@@ -78,7 +84,10 @@ class Trial:
         copying = [step for step in steps if step.nbytes] or [
             s for s in steps if s.outcome == "new"
         ]
-        return f"`{copying[0].call}`: {copying[0].reason}." if copying else ""
+        return full_stop(f"`{copying[0].call}`: {copying[0].reason}") if copying else ""
+
+    def _again(self) -> Callable[[], Any]:
+        return partial(self.function, *stand_ins([*self.case.values()]))
 
 
 @dataclass(frozen=True)

@@ -27,16 +27,24 @@ def described(value: Any) -> str:
     return "a function" if callable(value) else f"the {type(value).__name__} {brief(value)}"
 
 
+def dtype_fault(wanted: torch.Tensor, given: torch.Tensor) -> str | None:
+    if given.dtype == wanted.dtype:
+        return None
+    return f"The dtype is {given.dtype}, and should be {wanted.dtype}."
+
+
 def tensor_fault(wanted: torch.Tensor, given: torch.Tensor) -> str | None:
     if given.shape != wanted.shape:
         return f"The shape is {tuple(given.shape)}, and should be {tuple(wanted.shape)}."
-    for trait in ("dtype", "device"):
-        if getattr(given, trait) != getattr(wanted, trait):
-            return (
-                f"The {trait} is {getattr(given, trait)}, and should be {getattr(wanted, trait)}."
-            )
+    if given.device != wanted.device:
+        return f"The device is {given.device}, and should be {wanted.device}."
     if wanted.requires_grad and not given.requires_grad:
         return "The result is cut off from autograd, so no gradient would reach the input."
+    try:
+        common = torch.promote_types(wanted.dtype, given.dtype)
+    except RuntimeError:  # quantized and 8-bit floats compare with nothing else
+        return dtype_fault(wanted, given)
+    wanted, given = wanted.to(common), given.to(common)
     wrong = ~close(wanted, given)
     if not wrong.any():
         return None

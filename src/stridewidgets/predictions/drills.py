@@ -1,5 +1,6 @@
 """An endless supply of small questions."""
 
+from functools import lru_cache
 from random import Random
 
 import torch
@@ -38,6 +39,7 @@ _OUTCOME_ENDINGS = (
 _STRIDE_ENDINGS = ("", "", "", ".contiguous()", ".clone()", ".transpose(0, 1)")
 
 
+@lru_cache(maxsize=4)  # a drill asks for each question as the next one, then as the current one
 def drill_question(seed: int, number: int) -> Question:
     """The same question for the same seed and number. Every third asks for strides."""
     random = Random(f"{seed} {number}")

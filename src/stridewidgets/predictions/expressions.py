@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from ..pictures.drawing import draw
 from ..pictures.subject import Subject
 from ..sharing import shares_memory
 from ..source import definition_of
-from ..stand_ins import stand_ins
 from ..tensors import Snapshot
+from .sizing import affordable
 
 _ARRAYS = (torch.Tensor, np.ndarray)
 _KEEP_INDEX_ORDER = ("clone", "contiguous", "flatten", "ravel", "reshape", "to")
@@ -35,8 +35,8 @@ def run_expression(expression: str | Callable[..., Any], inputs: Mapping[str, An
     known = {"torch": torch, **known, **inputs}
     tree = ast.parse(code, mode="eval")
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    names = [name for name in known if name in used]
-    scope = dict(zip(names, stand_ins([known[name] for name in names]), strict=True))
+    given = {name: value for name, value in known.items() if name in used}
+    scope = affordable(code, given)
     # Read before the run, since an operation such as t_() changes its input's layout.
     before = {name: Snapshot.of(x) for name, x in scope.items() if isinstance(x, _ARRAYS)}
 
@@ -53,12 +53,22 @@ def run_expression(expression: str | Callable[..., Any], inputs: Mapping[str, An
         if "result" in kept:  # a picture of three would be tall, and the strip shows the input
             shown = {name: x for name, x in shown.items() if not shares_memory(x, kept["source"])}
         shown[source] = kept["source"]
+    device = next((str(x.device) for x in given.values() if isinstance(x, torch.Tensor)), "meta")
     subjects = [Subject.of(name, tensor) for name, tensor in shown.items()]
     if "result" not in kept:
-        return Run(code, before, explanation, None, draw(subjects).svg if subjects else "")
+        return Run(code, before, explanation, None, _picture(subjects, device))
     is_copy = method in _KEEP_INDEX_ORDER and source in shown and explanation.steps[-1].nbytes
     result = Subject.of("result", kept["result"], code, [*shown].index(source) if is_copy else None)
-    return Run(code, before, explanation, result.snapshot, draw([*subjects, result]).svg)
+    return Run(code, before, explanation, result.snapshot, _picture([*subjects, result], device))
+
+
+def _picture(subjects: list[Subject], device: str) -> str:
+    """A stand-in with no values is drawn on the device of the tensor that it stands for."""
+    for at, subject in enumerate(subjects):
+        if subject.tensor is None:
+            storage = replace(subject.snapshot.storage, device=device)
+            subjects[at] = replace(subject, snapshot=replace(subject.snapshot, storage=storage))
+    return draw(subjects).svg if subjects else ""
 
 
 def _read(expression: str | Callable[..., Any]) -> tuple[str, dict[str, Any]]:
@@ -92,6 +102,8 @@ def _refuse_slips(code: str, error: Exception | None, kept: Mapping[str, Any]) -
         raise NameError(f"{code} uses {name}, which predict was not given: add {name}={name}")
     if isinstance(error, AttributeError):
         raise error
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
+        raise MemoryError(f"{code} needs more memory than there is: ask about smaller sizes")
     if "result" in kept and not isinstance(kept["result"], _ARRAYS):
         raise TypeError(
             f"{code} gives {type(kept['result']).__name__}, not one tensor: "

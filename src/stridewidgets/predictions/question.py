@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..explanations import Explanation
+from ..feedback import full_stop
 from ..layout import Layout
 from .expressions import run_expression
 from .myths import wrong_strides
@@ -83,9 +84,9 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
 
 
 def _reasons(explanation: Explanation) -> list[str]:
-    steps = [f"`{step.call}`: {step.reason}." for step in explanation.steps]
-    hazards = [f"Take care: {hazard.reason}." for hazard in explanation.hazards]
-    return [*(steps or [f"Why: {explanation.reason}."]), *hazards]
+    steps = [f"`{step.call}`: {step.reason}" for step in explanation.steps]
+    hazards = [f"Take care: {hazard.reason}" for hazard in explanation.hazards]
+    return [full_stop(line) for line in (steps or [f"Why: {explanation.reason}"]) + hazards]
 
 
 def _first_steps(layout: Layout) -> list[str]:

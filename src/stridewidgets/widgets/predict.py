@@ -22,7 +22,8 @@ class Prediction(PictureWidget):
 
     cards = traitlets.Dict(help="The questions that the browser holds, by number.").tag(sync=True)
     number = traitlets.Int(1, min=1, help="The question on show, from 1.").tag(sync=True)
-    guess = traitlets.Unicode(help="The option chosen for it, or an empty string.").tag(sync=True)
+    # Kept by number and never cleared, so a slow kernel cannot undo a later choice.
+    guesses = traitlets.Dict(help="The option chosen for each question, by number.").tag(sync=True)
     score = traitlets.Int(0, help="How many guesses were right.").tag(sync=True)
     endless = traitlets.Bool(False).tag(sync=True)
 
@@ -30,18 +31,24 @@ class Prediction(PictureWidget):
         self._question = question
         super().__init__(cards={"1": question.card}, **state)
 
+    @property
+    def guess(self) -> str:
+        """The option chosen for the question on show, or an empty string."""
+        return str(self.guesses.get(str(self.number), ""))
+
     def commit(self, choice: str | Sequence[int]) -> Feedback:
         """Choose from code, as in `.commit("view")` or `.commit((4, 1))`."""
         question = self._question
         option = question.option_for(choice)
         if not self.guess:
-            self.guess, self.score = option, self.score + (option == question.answer)
+            self.guesses = self.guesses | {str(self.number): option}
+            self.score += option == question.answer
         lines = [question.verdicts[option], *question.reasons]
         return Feedback(option == question.answer, "\n".join(lines), question.picture)
 
     def to_html(self) -> str:
         """The unanswered question as HTML that works with no kernel and no network."""
-        state = {"number": 1, "guess": "", "score": 0, "endless": self.endless}
+        state = {"number": 1, "guesses": {}, "score": 0, "endless": self.endless}
         return standalone(
             asset("predict.js"), asset("base.css", "predict.css"), state | {"cards": self._deck()}
         )
@@ -75,7 +82,7 @@ class Drill(Prediction):
     @traitlets.observe("number")
     def _deal(self, _: Any = None) -> None:
         # The browser holds the next question too, so moving on does not wait for the kernel.
-        self._question, self.guess = drill_question(self._seed, self.number), ""
+        self._question = drill_question(self._seed, self.number)
         self.cards = self._cards(range(self.number, self.number + 2))
 
     def _deck(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Lesson 8: aliasing and boundaries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,30 @@ def _clear_rows(x: torch.Tensor, rows: list[int]) -> None:
     x[rows] = 0
 
 
-def _shift_history(history: torch.Tensor, newest: torch.Tensor) -> None:
-    history[:, 1:] = history[:, :-1].clone()
-    history[:, 0] = newest
+def _shift_history(history: torch.Tensor, newest: torch.Tensor) -> torch.Tensor:
+    dropped = history[:, -1].clone()
+    history.copy_(torch.cat([newest[:, None], history[:, :-1]], 1))
+    return dropped
 
 
-def _shift_by_columns(history: torch.Tensor, newest: torch.Tensor) -> None:
-    for time in range(1, history.shape[1]):
-        history[:, time] = history[:, time - 1]
-    history[:, 0] = newest
+def _shift_with_a_view_of(part: str) -> Callable[..., torch.Tensor]:
+    """The answer that clones all that it reads, except for one part."""
+
+    def shift(history: torch.Tensor, newest: torch.Tensor) -> torch.Tensor:
+        views = {"kept": history[:, :-1], "dropped": history[:, -1], "newest": newest}
+        read = {name: x if name == part else x.clone() for name, x in views.items()}
+        history[:, 1:] = read["kept"]
+        history[:, 0] = read["newest"]
+        return read["dropped"]
+
+    return shift
 
 
-def _shift_unguarded(history: torch.Tensor, newest: torch.Tensor) -> None:
-    history[:, 1:] = history[:, :-1]
-    history[:, 0] = newest
+def _expand_backward(grad: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    for dim, size in enumerate(shape):
+        if size == 1:
+            grad = grad.sum(dim, keepdim=True)
+    return grad
 
 
 def _to_tensor(frame: np.ndarray[Any, Any]) -> torch.Tensor:
@@ -91,7 +102,7 @@ EXERCISES = [
             "A view holds on to its whole storage, however little of it the view reads.",
             "You need a method that always copies, even when the slice is contiguous.",
         ],
-        why="`clone()` always makes a storage of just the right size. Clone before "
+        why="Only a copy lets go of the rest, and `clone()` always makes one. Clone before "
         "`torch.save` too, since it writes the whole storage of a view.",
         mistakes=[
             (lambda x: x[:, 0], "A slice is a view, and `detach()` gives another view."),
@@ -104,28 +115,35 @@ EXERCISES = [
     ),
     Exercise(
         "shift-history",
-        "history has shape (batch, time). In place, move every column one place to the right, "
-        "dropping the last, and put newest in column 0.",
+        "history has shape (batch, time). In place, move every column one place to the right, and "
+        "put newest in column 0. Return the column that drops off. newest may alias history.",
         _shift_history,
         inputs=[
-            (history, numbered(len(history)) + 50) for history in varied((2, 4), (3, 5), (1, 4))
+            *((history, numbered(len(history)) + 50) for history in varied((2, 4), (1, 4))),
+            *((history, history[:, -1]) for history in varied((2, 3))),
         ],
         hints=[
-            "`history[:, 1:]` and `history[:, :-1]` share slots. "
-            "Which are read after being written?",
-            "Clone the source before you write.",
+            "You read three things: the columns that stay, the one that drops off, and newest. "
+            "Which of them can a write change?",
+            "A view shows its slots as they are now. Copy all three before the first write.",
         ],
-        why="The source and the destination overlap, so the copy would read slots that it has "
-        "already overwritten. Torch notices that only when both are dense.",
+        why="A view is no record of old values. Whatever shares slots with the destination must be "
+        "copied before the first write, and that includes an argument.",
         mistakes=[
             (
-                _shift_unguarded,
+                _shift_with_a_view_of("kept"),
                 "The source and the destination share slots, "
                 "so the copy reads what it has just written.",
             ),
             (
-                _shift_by_columns,
-                "Each column was read after it had been overwritten, so the first one spread.",
+                _shift_with_a_view_of("dropped"),
+                "You returned the last column as it is after the shift. A view taken earlier "
+                "changes with its slots.",
+            ),
+            (
+                _shift_with_a_view_of("newest"),
+                "Here newest is a view of the last column, so the shift changed it before you "
+                "read it.",
             ),
         ],
     ),
@@ -162,19 +180,20 @@ EXERCISES = [
         "expand-backward",
         "y = x.expand(...), and grad is the gradient for y. Return the gradient for x, which has "
         "this shape and the same rank as y.",
-        lambda grad, shape: grad.sum_to_size(shape),
+        _expand_backward,
         inputs=[
             (grad, shape)
             for size, shape in [((3, 4), (1, 4)), ((3, 3), (3, 1)), ((2, 3, 2), (1, 3, 1))]
             for grad in varied(size, dtype=torch.float32)
-        ],
+        ]
+        + [(numbered(2, 3, dtype=torch.float32), (2, 3))],
         demands=[],
         hints=[
             "One slot of x feeds many elements of y. What does a small change to that slot do?",
             "Sum over each dimension where shape has size 1, with `keepdim=True`.",
         ],
-        why="A slot that is read many times collects the gradient of every read. `sum_to_size` "
-        "sums over the dimensions where shape has size 1, and takes a gradient of any layout.",
+        why="A slot that is read many times collects the gradient of every read. Torch has "
+        "this sum built in, as `grad.sum_to_size(shape)`.",
         mistakes=[
             (
                 lambda grad, shape: (
@@ -185,6 +204,12 @@ EXERCISES = [
             (
                 lambda grad, shape: grad[tuple(map(slice, shape))],
                 "That keeps the gradient of the first read and drops the others.",
+            ),
+            (
+                lambda grad, shape: grad.sum(
+                    [dim for dim, size in enumerate(shape) if size == 1], keepdim=True
+                ),
+                "Nothing was expanded here, and `sum` takes an empty list to mean every dimension.",
             ),
         ],
     ),

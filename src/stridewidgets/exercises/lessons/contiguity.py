@@ -13,6 +13,7 @@ _LAYOUTS = {
     "d": Layout((3, 3), (1, 1)),
     "e": Layout((3, 1), (1, 3)),
 }
+_NOT_FINITE = torch.tensor([[1.0, torch.inf], [torch.nan, 4.0]], device="cpu")
 
 
 def _name_of(layout: Layout) -> str:
@@ -71,7 +72,7 @@ EXERCISES = [
             "One method returns its tensor untouched if it is contiguous, and a copy if not.",
             "The order matters: `.contiguous()` must see the tensor that you will hand over.",
         ],
-        why="`contiguous()` comes last, since a transpose would undo its work. When w is itself a "
+        why="A copy must come last, since a transpose would undo its work. When w is itself a "
         "transpose, `w.t()` is contiguous already and nothing is copied.",
         mistakes=[
             (
@@ -89,8 +90,8 @@ EXERCISES = [
         "output-buffer",
         "Return a new contiguous tensor of zeros with the shape and the dtype of x.",
         lambda x: torch.zeros(x.shape, dtype=x.dtype),
-        inputs=[*varied((3, 4), dtype=torch.float32), *varied((2, 3, 2))],
-        demands=["contiguous", "own"],
+        inputs=[*varied((3, 4), dtype=torch.float32), *varied((2, 3, 2)), _NOT_FINITE],
+        demands=["dtype", "contiguous", "own"],
         hints=[
             "The `_like` functions take more from x than its shape and dtype.",
             "Build the tensor from `x.shape`, or pass `memory_format=torch.contiguous_format`.",
@@ -105,6 +106,10 @@ EXERCISES = [
             (
                 lambda x: torch.zeros(x.shape),
                 "The layout is right. `torch.zeros` also needs to be told the dtype.",
+            ),
+            (
+                lambda x: (x * 0).contiguous(),
+                "Arithmetic does not clear a value: infinity or NaN times 0 is NaN.",
             ),
         ],
     ),

@@ -33,8 +33,8 @@ EXERCISES = [
             "Count the lines with at least one value read.",
         ],
         why="Memory moves in whole lines. `x[:, ::16]` reads a sixteenth of the values and fetches "
-        "as much as all of x, while `x[:, "
-        ":16]` reads four times as many values from a quarter of the lines.",
+        "as much as all of x, while `x[:, :16]` reads four times as many values from a quarter of "
+        "the lines.",
         mistakes=[
             (
                 {code: part.numel() // 16 for code, part in _PARTS.items()},
@@ -50,7 +50,7 @@ EXERCISES = [
     Exercise(
         "window-sums",
         "x has shape (batch, time, features). Return, for each batch entry, the sum of its times "
-        "from start up to stop. Copy nothing.",
+        "from start up to stop. Copy nothing, not even by arithmetic.",
         lambda x, start, stop: x[:, start:stop].sum((1, 2)),
         inputs=[
             (x, *window)
@@ -87,8 +87,8 @@ EXERCISES = [
             "Allocate first, and fill afterwards. Which functions inherit a layout?",
             "`copy_` matches elements by index, whatever the strides on each side.",
         ],
-        why="`empty_like` inherits the strides of a dense tensor, and `copy_` pays for the "
-        "reordering once. After that, `x + y` walks both storages in step.",
+        why="One copy pays for the reordering, as in `torch.empty_like(x).copy_(y)`. "
+        "After that, `x + y` walks both storages in step.",
         mistakes=[
             (
                 lambda x, y: y.contiguous(),
@@ -103,7 +103,7 @@ EXERCISES = [
     Exercise(
         "reuse-buffer",
         "buffer is a contiguous vector with room for x. Return x's values as a contiguous tensor "
-        "of x's shape at the front of buffer. Copy them only once.",
+        "of x's shape at the front of buffer. Copy them only once, and allocate nothing.",
         _stage,
         inputs=[(x, numbered(x.numel() + 4).fill_(-1)) for x in varied((2, 3), (2, 2, 3))],
         demands=["contiguous", "view", "frugal"],
@@ -111,7 +111,7 @@ EXERCISES = [
             "Make a view of the buffer that looks like the result, before any value moves.",
             "Slice off `x.numel()` slots, view them as `x.shape`, and `copy_` into that.",
         ],
-        why="The front of a contiguous vector views as any shape. `copy_` then gathers x straight "
+        why="The front of a contiguous vector views as any shape, so x can be copied straight "
         "into it, and no step allocates.",
         mistakes=[
             (

@@ -58,11 +58,12 @@ EXERCISES = [
     ),
     Exercise(
         "rnn-state",
-        "Repeat h0, of shape (layers, 1, hidden), into a contiguous (layers, batch, hidden) state.",
+        "Repeat h0, of shape (layers, 1, hidden), into a contiguous (layers, batch, hidden) state. "
+        "Gradients must still reach h0.",
         lambda h0, batch: h0.expand(-1, batch, -1).contiguous(),
         inputs=[
             (h0.detach().requires_grad_(), batch)
-            for shape, batch in [((1, 1, 4), 3), ((2, 1, 3), 2)]
+            for shape, batch in [((2, 1, 3), 2), ((1, 1, 4), 3)]
             for h0 in varied(shape, dtype=torch.float32)
         ],
         demands=["contiguous"],
@@ -70,12 +71,17 @@ EXERCISES = [
             "`expand` gives the right shape and values. What is its stride along the batch?",
             "A contiguous tensor has a slot for every element, so this time you need the copy.",
         ],
-        why="`expand` gives the batch stride 0, and `contiguous()` then writes each entry out. "
-        "`h0.repeat(1, batch, 1)` does both at once. The gradient reaches h0 either way.",
+        why="Each batch entry needs slots of its own, which `contiguous()` after `expand` gives, "
+        "and so does `repeat`. The gradient reaches h0 through either.",
         mistakes=[
             (
                 lambda h0, batch: h0.expand(-1, batch, -1),
                 "This is the state that the GPU refuses. `contiguous()` helps only after `expand`.",
+            ),
+            (
+                lambda h0, batch: h0.expand(-1, batch, -1).clone(),
+                "`clone()` keeps the order of the strides, and this h0 is stored in another order. "
+                "`contiguous()` makes them row-major.",
             ),
         ],
     ),

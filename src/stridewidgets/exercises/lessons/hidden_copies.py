@@ -83,7 +83,7 @@ EXERCISES = [
     Exercise(
         "per-head-weights",
         "x has shape (batch, heads, 1, d) and w has shape (heads, d, e). Return x @ w. "
-        "Copy nothing.",
+        "Copy nothing, and make no tensor larger than the result.",
         lambda x, w: (x.transpose(0, 2) @ w).transpose(0, 2),
         inputs=[
             (noise(3, 2, 1, 4), noise(2, 4, 4)),
@@ -96,13 +96,13 @@ EXERCISES = [
             "Each head multiplies a matrix of one row. Let the batch be the rows of that matrix.",
             "Swap dimensions 0 and 2 of x, multiply, and swap them back.",
         ],
-        why="With the batch as the rows, each head's weights are used once, and nothing is "
-        'expanded. `torch.einsum("bhij,hjk->bhik", x, w)` finds the same arrangement.',
+        why="The batch can be the rows of one matrix for each head, so w need not be expanded. "
+        '`torch.einsum("bhij,hjk->bhik", x, w)` finds that arrangement by itself.',
         mistakes=[
             (
                 lambda x, w: x @ w,
-                "Once w is broadcast over the batch, it is copied for each batch entry: "
-                "by `matmul`, if not by you.",
+                "Once w is broadcast over the batch, it takes memory for each batch entry: "
+                "inside `matmul`, if not in your own code.",
             ),
         ],
     ),
@@ -110,7 +110,7 @@ EXERCISES = [
         "grouped-scores",
         "q has shape (batch, heads, 1, d) and k has shape (batch, groups, tokens, d). Each set of "
         "heads // groups neighbouring heads uses one group. Return the (batch, heads, 1, tokens) "
-        "dot products. Copy nothing.",
+        "dot products. Copy nothing, and make no tensor larger than the result.",
         _grouped_scores,
         inputs=[
             (noise(1, 4, 1, 3), noise(1, 2, 5, 3)),
@@ -124,13 +124,13 @@ EXERCISES = [
             "View q as (batch, groups, heads // groups, d), multiply by `k.mT`, "
             "and view the result.",
         ],
-        why="The heads that share keys become the rows of one matrix product, so each key is read "
+        why="The heads that share keys can be the rows of one matrix product, so each key is read "
         "from where it lies.",
         mistakes=[
             (
                 lambda q, k: q @ k.repeat_interleave(q.shape[1] // k.shape[1], 1).mT,
-                "Repeating the keys copies them, and so does broadcasting them inside `matmul`. "
-                "Rearrange the queries instead.",
+                "Repeating the keys takes memory for each head, and so does broadcasting them, "
+                "even inside `matmul`. Rearrange the queries instead.",
             ),
             (
                 lambda q, k: q @ k.repeat(1, q.shape[1] // k.shape[1], 1, 1).mT,

@@ -81,8 +81,8 @@ EXERCISES = [
             "Channels-last is the layout that would be contiguous in the order N, H, W, C.",
             "Permute to that order, make it contiguous, and permute back.",
         ],
-        why="Only the middle step moves values, and only if it must. "
-        "`x.contiguous(memory_format=torch.channels_last)` is the same in one call.",
+        why="Permute, make contiguous, permute back: only the middle step moves values. "
+        "`x.contiguous(memory_format=torch.channels_last)` does all three in one call.",
         mistakes=[
             (
                 lambda x: x.permute(0, 2, 3, 1).contiguous(),
@@ -97,7 +97,7 @@ EXERCISES = [
     ),
     Exercise(
         "memory-order",
-        "x is dense, and has no size-1 dimension. Return the permutation of x that is contiguous.",
+        "x is dense, with no size-1 dimension. Return the permuted view of x that is contiguous.",
         _memory_order,
         inputs=[
             _PERMUTED,

@@ -34,9 +34,9 @@ EXERCISES = [
                 "The sizes are the wrong way round: that makes n groups, not groups of n.",
             ),
             (
-                lambda x, n: torch.stack(x.chunk(n, 1), 2),
-                "`chunk` cuts n long pieces, so channels that were neighbours end up in different "
-                "groups. `stack` copies, too.",
+                lambda x, n: x.unflatten(1, (n, -1)).transpose(1, 2),
+                "That cuts the channels into n long pieces and takes one from each, so neighbours "
+                "end up in different groups. The n must be the inner part of the split.",
             ),
         ],
     ),
@@ -108,6 +108,7 @@ EXERCISES = [
             for shape, p in [((1, 4, 4), 2), ((3, 4, 6), 2), ((2, 6, 9), 3)]
             for image in varied(shape)
         ],
+        demands=[],
         hints=[
             "Split, move, merge. Begin by splitting H into (rows, p) and W into (columns, p).",
             "That gives (C, rows, p, columns, p). "

@@ -120,8 +120,8 @@ EXERCISES = [
         inputs=[
             _pair((2, 3), (3, 1), (3, 1)),
             _pair((3, 3), (3, 1), (1, 3)),
-            _pair((3, 1), (1, 1), (1, 3)),
             _pair((2, 3), (3, 1), (3, 1), offset=3),
+            _pair((3, 1), (1, 1), (1, 3)),
             _pair((2, 1, 3), (3, 3, 1), (3, 1, 1)),
             _pair((2, 1, 3), (3, 3, 1), (6, 3, 1)),
             _pair((1, 4), (4, 1), (4, 2)),
@@ -142,7 +142,11 @@ EXERCISES = [
             ),
             (
                 lambda a, b: a.stride() == b.stride(),
-                "Equal strides are not enough, nor always needed. Think of offsets and of size 1.",
+                "The strides agree here, but the offsets differ. Think about size 1 as well.",
+            ),
+            (
+                lambda a, b: _same_slots(a, b.as_strided(b.shape, b.stride(), a.storage_offset())),
+                "The strides agree here, but the offsets differ, so every position does.",
             ),
             (torch.equal, "Equal values can sit in different slots. Compare the layouts."),
         ],

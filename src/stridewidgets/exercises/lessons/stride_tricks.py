@@ -21,14 +21,14 @@ def _convolve(image: torch.Tensor, kernel: torch.Tensor) -> torch.Tensor:
 EXERCISES = [
     Exercise(
         "diagonal",
-        "Return the main diagonal of the matrix x as a view, using as_strided.",
+        "Return the main diagonal of the matrix x as a view.",
         lambda x: x.as_strided((min(x.shape),), (x.stride(0) + x.stride(1),)),
         inputs=varied((3, 3), (2, 4), (4, 3)),
         hints=[
             "One step along the diagonal is one step down and one step to the right.",
             "Take both steps from `x.stride()`. Left out, the offset stays that of x.",
         ],
-        why="The diagonal's stride is the sum of the two strides. `x.diagonal()` does the same.",
+        why="The diagonal's stride is the sum of the two strides. `x.diagonal()` uses it too.",
         mistakes=[
             (
                 lambda x: x.as_strided((min(x.shape),), (x.shape[1] + 1,)),
@@ -87,8 +87,8 @@ EXERCISES = [
             "First make a view of every window, with shape (rows, columns, height, width).",
             "Unfold dimension 0 and then dimension 1. The kernel broadcasts against the result.",
         ],
-        why="Each `unfold` adds a window dimension at the end, for free. The product is the first "
-        "step that allocates, and it is as large as all the windows together.",
+        why="`unfold` makes every window for free. Multiplying them by the kernel is the first "
+        "step that allocates, and the product is as large as all the windows together.",
         mistakes=[
             (
                 lambda image, kernel: (

@@ -14,7 +14,22 @@ _OUTCOMES = {
 
 
 def _load_weights(w: torch.Tensor, flat: torch.Tensor) -> None:
-    w.copy_(flat.view(w.shape))
+    rows, columns = w.shape
+    w.copy_(flat.view(columns, rows).t())
+
+
+def _packets(count: int, header: int) -> torch.Tensor:
+    """Rows of this many header bytes and then two float32 values."""
+    floats = numbered(count, 2, dtype=torch.float32) + 1.5
+    return torch.cat([floats.new_full((count, header), 9).byte(), floats.view(torch.uint8)], 1)
+
+
+def _raw_bytes(packets: torch.Tensor, header: int) -> torch.Tensor:
+    body = packets[:, header:]
+    try:
+        return body.view(torch.float32)
+    except RuntimeError:
+        return body.clone(memory_format=torch.contiguous_format).view(torch.float32)
 
 
 EXERCISES = [
@@ -29,9 +44,8 @@ EXERCISES = [
             "is the outer stride the inner size × stride?",
             "There is a run of 2 and then a run of 8. No new dimension may span both.",
         ],
-        why="Dims 1 and 2 are one run of 8, which (2, 8) merges and (2, 4, 2) cuts anew. "
-        "Each other "
-        "shape has a dimension that would cross the gap between the two blocks.",
+        why="Dims 1 and 2 are one run of 8, which (2, 8) merges and (2, 4, 2) cuts anew. Each "
+        "other shape has a dimension that would cross the gap between the two blocks.",
         mistakes=[
             (
                 dict.fromkeys(_OUTCOMES, "copy"),
@@ -70,28 +84,32 @@ EXERCISES = [
     ),
     Exercise(
         "load-weights",
-        "Write the vector flat into w in place, in index order.",
+        "The vector flat holds a matrix column after column. Write it into the matrix w, in place.",
         _load_weights,
-        inputs=[(w, numbered(w.numel()) + 50) for w in varied((3, 4), (2, 3, 2))],
+        inputs=[(w, numbered(w.numel()) + 50) for w in varied((3, 4), (3, 3))],
         hints=[
-            "If `w.reshape(-1)` has to copy, where does a write to it go?",
-            "Leave the destination as it is, and change the shape of the source.",
+            "If a reshape of w has to copy, where does a write to it go? Reshape flat instead.",
+            "Cut flat into rows as long as a column of w. How does that matrix relate to w?",
         ],
         why="Reshape the source and never the destination. A copy of the source is harmless, but "
-        "a write to a copy of the destination is lost.",
+        "a write to a copy of the destination is lost. A transpose is safe on either side.",
         mistakes=[
             (
-                lambda w, flat: w.reshape(-1).copy_(flat),
+                lambda w, flat: w.t().reshape(-1).copy_(flat),
                 "When `reshape` or `flatten` copies, the write goes to the copy, "
                 "and that is thrown away.",
             ),
             (
-                lambda w, flat: w.view(-1).copy_(flat),
+                lambda w, flat: w.t().view(-1).copy_(flat),
                 "`view` at least fails aloud. "
                 "Which of the two tensors can always take the other's shape?",
             ),
             (
-                lambda w, flat: flat.view(w.shape),
+                lambda w, flat: w.copy_(flat.view(w.shape)),
+                "That fills w row after row. The first values of flat belong in column 0.",
+            ),
+            (
+                lambda w, flat: flat.view(w.shape[::-1]).t(),
                 "`w = ...` only gives the name to another tensor. "
                 "Write with `w.copy_(...)` or `w[...] = ...`.",
             ),
@@ -99,29 +117,39 @@ EXERCISES = [
     ),
     Exercise(
         "raw-bytes",
-        "x is a float32 matrix of shape (rows, columns). Return its bytes as a uint8 matrix of "
-        "shape (rows, 4 × columns). A copy is fine.",
-        lambda x: x.clone(memory_format=torch.contiguous_format).view(torch.uint8),
+        "Each row of the uint8 matrix packets is header bytes and then some float32 values. "
+        "Return the values as a float32 matrix. Copy only when there is no other way.",
+        _raw_bytes,
         inputs=[
-            *varied((2, 2), dtype=torch.float32),
-            numbered(1, 3, dtype=torch.float32).t(),
-            numbered(2, 3, dtype=torch.float32).t()[:1, :1],
+            (_packets(2, 4), 4),
+            (_packets(2, 2), 2),
+            (_packets(2, 4).t().contiguous().t(), 4),
+            (_packets(1, 1), 1),
+            (_packets(2, 4)[:, 1:], 3),
         ],
+        demands=["dtype", "view"],
         hints=[
-            "`view(torch.uint8)` cuts each element into 4, and needs a last stride of 1 to do it.",
-            "Shape (3, 1) with strides (1, 3) is contiguous. What does `contiguous()` do to it?",
-            "`clone` takes a `memory_format`, and then always makes fresh strides.",
+            "`view(torch.float32)` joins 4 bytes into one slot. What must the strides and the "
+            "offset be, to be counted in such slots?",
+            "Try the view, and copy if it raises. A single row is contiguous at any offset, so "
+            "`contiguous()` will not do.",
+            "`clone` takes a `memory_format`, and then always makes fresh strides at offset 0.",
         ],
-        why="`view(dtype)` checks the last stride even on a size-1 dimension, where `contiguous()` "
-        "sees nothing to mend. A clone in the contiguous format always has a last stride of 1.",
+        why="A float32 view counts in slots of 4 bytes. So it needs a last stride of 1, and an "
+        "offset and a row stride that 4 divides. Being contiguous is neither needed nor enough.",
         mistakes=[
             (
-                lambda x: x.to(torch.uint8),
-                "`to` converts each value. `view(dtype)` reads the same bytes in another way.",
+                lambda packets, header: packets[:, header:].float(),
+                "That converts each byte. `view(dtype)` reads the same bytes in another way.",
             ),
             (
-                lambda x: x.contiguous().view(torch.uint8),
-                "This tensor is contiguous already, so `contiguous()` left its last stride alone.",
+                lambda packets, header: packets[:, header:].view(torch.float32),
+                "No float32 strides and offset can describe these bytes. This case needs a copy.",
+            ),
+            (
+                lambda packets, header: packets[:, header:].contiguous().view(torch.float32),
+                "`contiguous()` asks the wrong question. It copies rows with gaps, which can be "
+                "viewed, and keeps a single row at an odd offset, which cannot.",
             ),
         ],
     ),

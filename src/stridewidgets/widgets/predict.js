@@ -40,13 +40,15 @@ function render({ model, el }) {
   }
 
   function choose(option) {
-    if (model.get("guess")) return;
-    update({ score: model.get("score") + (option === card.answer), guess: option });
+    const guesses = model.get("guesses");
+    if (guesses[card.number]) return;
+    const score = model.get("score") + (option === card.answer);
+    update({ score, guesses: { ...guesses, [card.number]: option } });
     after.querySelector("button")?.focus({ preventScroll: true });
   }
 
   function next() {
-    update({ guess: "", number: model.get("number") + 1 });
+    update({ number: model.get("number") + 1 });
     options[0]?.focus();
   }
 
@@ -72,7 +74,7 @@ function render({ model, el }) {
   }
 
   function showTruth() {
-    const guess = model.get("guess");
+    const guess = model.get("guesses")[card?.number];
     const verdict = card?.verdicts.find(([option]) => option === guess)?.[1];
     options.forEach((control, at) => {
       const [option] = card.verdicts[at];
@@ -92,7 +94,7 @@ function render({ model, el }) {
     }
   }
 
-  const listeners = { cards: showQuestion, number: showQuestion, guess: showTruth, score: showTruth };
+  const listeners = { cards: showQuestion, number: showQuestion, guesses: showTruth, score: showTruth };
   Object.entries(listeners).forEach(([name, listener]) => model.on(`change:${name}`, listener));
   showQuestion();
   return () =>

@@ -1,21 +1,21 @@
-"""Film a real walk for the README: `python -m scripts.record_readme_walk`."""
+"""Film a real walk for the README: `python scripts/record_readme_walk.py`."""
 
 from io import BytesIO
 from pathlib import Path
+from shutil import which
 
 import torch
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import stridewidgets as sw
-from tests.browser import launch_chromium
 
 x = torch.arange(10, 130, 10).view(3, 4)
 walk = sw.walk(x, y=x.t())
 
 frames = []
 with sync_playwright() as playwright:
-    page = launch_chromium(playwright).new_page(
+    page = playwright.chromium.launch(executable_path=which("chromium")).new_page(
         viewport={"width": 700, "height": 600}, device_scale_factor=1.5, reduced_motion="reduce"
     )
     page.set_content(walk.to_html())

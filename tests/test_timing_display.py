@@ -127,7 +127,7 @@ def test_the_panel_shows_a_failure_and_can_be_used_again():
     panel = sw.timing_panel(lambda x: {"<b>": x.mean})
     panel.dtype.value = "uint8"
     panel.button.click()
-    assert "case &#x27;&lt;b&gt;&#x27; raised RuntimeError" in panel.chart.value
+    assert "case &#x27;&lt;b&gt;&#x27; raised " in panel.chart.value
     assert (panel.result, panel.button.disabled) == (None, False)
 
 

@@ -9,7 +9,7 @@ import torch
 from .layout import Layout
 from .pictures.subject import Subject
 from .reasons import counted, format_bytes, why_no_view
-from .stand_ins import on_meta, stand_ins
+from .stand_ins import stand_ins
 from .tensors import Snapshot
 
 MOST_VALUES = 4096  # a larger storage is explored on the meta device, with no values
@@ -35,7 +35,7 @@ class State:
                 "a NumPy array, or tensor.int_repr() for a quantized tensor"
             )
         small = snapshot.slots <= MOST_VALUES
-        stand_in = stand_ins([tensor.detach()])[0] if small else on_meta(tensor)
+        stand_in = stand_ins([tensor.detach()])[0] if small else snapshot.on_meta()
         return cls(stand_in, snapshot.storage.device)
 
     def subject(self, name: str, copy_of: int | None = None) -> Subject:
@@ -81,7 +81,7 @@ class State:
                 raise ValueError(f"No view has that shape: {blocked}. reshape would copy.")
             copied = bool(blocked) or (method == "contiguous" and not tensor.is_contiguous())
             if copied and tensor.numel() > MOST_VALUES:
-                tensor = on_meta(tensor)
+                tensor = Snapshot.of(tensor).on_meta()
             result = getattr(tensor, method)(*values)
         except (RuntimeError, IndexError, TypeError, OverflowError) as error:
             raise ValueError(f"torch refuses: {str(error).splitlines()[0]}") from None

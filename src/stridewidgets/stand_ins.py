@@ -1,6 +1,6 @@
 """Copies that keep every detail of a layout, so that code under test cannot touch the originals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -32,23 +32,6 @@ def stand_ins(values: Sequence[Any]) -> list[Any]:
         return deepcopy(value) if isinstance(value, torch.nn.Module) else value
 
     return [copy(value) for value in values]
-
-
-def on_meta(tensor: torch.Tensor) -> torch.Tensor:
-    """The same layout over a storage of the same size that holds no values."""
-    snapshot = Snapshot.of(tensor)
-    snapshot.require_in_storage()
-    slots = torch.empty(snapshot.slots, dtype=tensor.dtype, device="meta")
-    return slots.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-
-
-def held_in(value: Any) -> Iterator[Any]:
-    """The tensors, arrays and modules in a value, however deep in lists, tuples and dicts."""
-    if isinstance(value, torch.Tensor | np.ndarray | torch.nn.Module):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from held_in(item)
 
 
 def _tensor_like(tensor: torch.Tensor, snapshot: Snapshot, storage: Any) -> torch.Tensor:

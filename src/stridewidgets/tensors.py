@@ -49,6 +49,13 @@ class Snapshot:
         """The length of the storage, in elements of this dtype."""
         return self.storage.nbytes // self.itemsize
 
+    def on_meta(self) -> torch.Tensor:
+        """A tensor with this layout, over a storage of the same size that holds no values."""
+        # Quantized tensors cannot live on the meta device, but the integers inside them can.
+        layout, dtype = self.layout, getattr(torch, self.dtype.removeprefix("q"))
+        slots = torch.empty(max(self.slots, layout.span.stop), dtype=dtype, device="meta")
+        return slots.as_strided(layout.shape, layout.strides, layout.offset)
+
     def require_in_storage(self) -> None:
         """Refuse a tensor whose storage was shrunk or freed under it."""
         if self.layout.numel and self.layout.span.stop > self.slots:

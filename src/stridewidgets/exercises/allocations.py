@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..stand_ins import held_in
+from ..watching import held_in
 
 
 class Allocation(NamedTuple):
@@ -38,4 +38,4 @@ def allocations(function: Callable[[], object]) -> list[Allocation]:
 
 
 def _tensors(value: object) -> list[torch.Tensor]:
-    return [x for x in held_in(value) if isinstance(x, torch.Tensor) and x.layout == torch.strided]
+    return [x for x in held_in(value, torch.Tensor) if x.layout == torch.strided]

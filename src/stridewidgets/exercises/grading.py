@@ -8,6 +8,7 @@ import torch
 from ..feedback import full_stop
 from ..layout import Layout
 from ..reasons import format_bytes
+from ..tensors import Snapshot
 from .demands import LAYOUT_DEMANDS
 from .trial import Output, Trial, same_slots
 from .values import described, dtype_fault, plain_fault, tensor_fault
@@ -86,8 +87,8 @@ def _result_fault(wanted: Trial, given: Trial) -> str | None:
 
 def _unreadable(output: Output) -> str | None:
     try:
-        Layout.of(output.tensor)
-    except TypeError as error:
+        Snapshot.of(output.tensor).require_in_storage()  # reading a freed storage would crash
+    except (TypeError, ValueError) as error:
         return f"The result should be an ordinary tensor: {error}."
     return None
 

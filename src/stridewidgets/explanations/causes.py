@@ -139,7 +139,7 @@ def matmul_copies(call: Call) -> Iterator[tuple[int, str]]:
         shape = operand.layout.shape
         if len(shape) < 3:
             continue
-        spread = Layout.of(stand_in(operand).expand(*batch, *shape[-2:]))
+        spread = Layout.of(operand.snapshot.on_meta().expand(*batch, *shape[-2:]))
         if blocked := spread.blocked_merge((prod(batch), *shape[-2:])):
             nbytes = spread.numel * operand.snapshot.itemsize
             times = spread.numel // operand.layout.numel
@@ -147,14 +147,6 @@ def matmul_copies(call: Call) -> Iterator[tuple[int, str]]:
             if times == 1:
                 why = f"because batch dims {blocked[0]} and {blocked[1]} cannot merge"
             yield nbytes, f"copies {call.names[operand]} {why} ({format_bytes(nbytes)})"
-
-
-def stand_in(value: Value) -> torch.Tensor:
-    """A tensor with the same layout and no data."""
-    # Quantized tensors cannot live on the meta device, but the integers inside them can.
-    layout, dtype = value.layout, getattr(torch, value.snapshot.dtype.removeprefix("q"))
-    slots = torch.empty(max(value.snapshot.slots, layout.span.stop), dtype=dtype, device="meta")
-    return slots.as_strided(layout.shape, layout.strides, layout.offset)
 
 
 def _why_view(call: Call, source: Value, result: Value) -> str:

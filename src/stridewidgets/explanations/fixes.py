@@ -10,7 +10,7 @@ import torch
 
 from ..layout import Layout
 from . import operations as ops
-from .causes import expanded_sizes, is_plain_split, stand_in
+from .causes import expanded_sizes, is_plain_split
 from .results import Fix
 from .spelling import literal
 from .trace import TOKEN, Call, Value
@@ -34,7 +34,7 @@ def checked(
     """
     used = {value.token: value for value in names if value.token in code}
     try:
-        scope: dict[str, Any] = {token: stand_in(value) for token, value in used.items()}
+        scope: dict[str, Any] = {token: value.snapshot.on_meta() for token, value in used.items()}
         scope |= {"torch": torch, "F": torch.nn.functional}
         if test is None:
             exec(code, scope)
@@ -146,7 +146,7 @@ def regroup(value: Value, name: str, shape: Shape) -> Fixes:
             note = f"if you meant to split dim {dim} and then move the parts"
         else:
             code = f"{value}{_permute(order)}.flatten({dim}, {dim + 1})"
-            copies = Layout.of(stand_in(value).permute(order)).blocked_merge(shape)
+            copies = Layout.of(value.snapshot.on_meta().permute(order)).blocked_merge(shape)
             nbytes = value.snapshot.nbytes if copies else 0
             note = f"if you meant to merge dim {first} with dim {second}"
         yield from checked(code, {value: name}, nbytes, note, lambda made: made.shape == shape)

@@ -1,8 +1,8 @@
 """Run the user's code once under a torch function mode, and write down each call."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import count
 from traceback import walk_tb
 from types import EllipsisType, FrameType
@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..strided import Array, memory_of
 from ..tensors import Snapshot
+from ..watching import eagerly, held_in
 from . import operations as ops
 from .spelling import (
     ARRAYS,
@@ -42,7 +43,7 @@ def record(function: Callable[[], object], scope: dict[str, Any]) -> Trace:
     recorder.note_arrays(scope | dict(members(scope)))
     scope.clear()  # or it would keep alive what the code deletes
     try:
-        with _eagerly(), recorder:
+        with eagerly(), recorder:
             result = function()
     except Exception as error:
         trace.error = error
@@ -54,7 +55,7 @@ def record(function: Callable[[], object], scope: dict[str, Any]) -> Trace:
         _drop_tracebacks(error)
     else:
         trace.failed = None
-        trace.results = [value for t in _tensors(result) if (value := recorder.value(t))]
+        trace.results = [value for t in held_in(result) if (value := recorder.value(t))]
     recorder.finish()
     return trace
 
@@ -189,7 +190,7 @@ class _Recorder(TorchFunctionMode):
             self.trace.suspect = call.source
         if call.op in ("__repr__", "__format__") and call.source:
             self.trace.printed.add(call.source.memory)
-        tensors = list(_tensors(result))
+        tensors = list(held_in(result))
         values = [value for tensor in tensors if (value := self.value(tensor, call))]
         call.result = values[0] if values else call.target
         for at, value in enumerate(values if isinstance(result, list | tuple) else ()):
@@ -226,7 +227,7 @@ class _Recorder(TorchFunctionMode):
 
         # If a backward raises, the engine itself restores the stack of modes.
         hooks.callback(setattr, self, "_backward_depth", self._backward_depth)
-        pending: list[Any] = [getattr(tensor, "grad_fn", None) for tensor in _tensors(outputs)]
+        pending: list[Any] = [getattr(tensor, "grad_fn", None) for tensor in held_in(outputs)]
         seen = set()
         while pending:
             node = pending.pop()
@@ -237,12 +238,6 @@ class _Recorder(TorchFunctionMode):
                     custom: Any = node
                     hooks.enter_context(custom.register_prehook(enter))
                     hooks.enter_context(custom.register_hook(leave))
-
-
-def _eagerly() -> AbstractContextManager[object]:
-    """Keep torch.compile from compiling the recorder, without paying to import it."""
-    in_use = "torch._dynamo" in sys.modules
-    return torch.compiler.set_stance("force_eager") if in_use else nullcontext()
 
 
 def _christen(value: Value, name: str, at_top_level: bool) -> None:
@@ -283,15 +278,6 @@ def _is_size(arg: object) -> bool:
 
 def _is_pickling(frame: FrameType) -> bool:
     return frame.f_back is not None and frame.f_back.f_code.co_name == "_reduce_ex_internal"
-
-
-def _tensors(held: object) -> Iterator[Array]:
-    if isinstance(held, ARRAYS):
-        yield held
-    elif isinstance(held, list | tuple | dict):
-        for item in held.values() if isinstance(held, dict) else held:
-            if isinstance(item, (*ARRAYS, tuple)):
-                yield from _tensors(item)
 
 
 def _without_tensors(arg: Any, describe: Callable[[Array], Value | None]) -> Any:

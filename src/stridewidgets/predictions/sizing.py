@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
 from ..reasons import format_bytes
-from ..stand_ins import held_in, on_meta, stand_ins
+from ..stand_ins import stand_ins
 from ..tensors import Snapshot
+from ..watching import held_in
 
 MOST_BYTES = 16 << 20
+_HOLDERS = torch.Tensor | np.ndarray | torch.nn.Module
 # On the meta device these do as they do on any other. The rest may skip checks of bounds and
 # overlap there, or choose other strides.
 _LAYOUT_ONLY = """__get__ __len__ dim numel size stride storage_offset is_contiguous
@@ -26,7 +29,7 @@ class _TooLarge(BaseException):
 
 def affordable(code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
     """Stand-ins for the scope: copies if the work is small, or else tensors with no values."""
-    if not any(map(_is_large, held_in([*scope.values()]))):
+    if not any(map(_is_large, held_in([*scope.values()], _HOLDERS))):
         with suppress(_TooLarge):  # a small tensor can be expanded on the way
             _rehearse(code, _copies(scope), _has_small_operands)
             return _copies(scope)
@@ -56,7 +59,7 @@ def _rehearse(code: str, scope: dict[str, Any], allows: Callable[[str, list[Any]
 
 
 def _has_small_operands(operation: str, arguments: list[Any]) -> bool:
-    tensors = [x for x in held_in(arguments) if isinstance(x, torch.Tensor) and not x.is_meta]
+    tensors = [x for x in held_in(arguments, torch.Tensor) if not x.is_meta]
     return all(x.numel() * x.itemsize <= MOST_BYTES for x in tensors)
 
 
@@ -72,6 +75,7 @@ def _is_large(value: Any) -> bool:
     if isinstance(value, torch.nn.Module):
         return sum(x.nbytes for x in value.parameters() if not x.is_meta) > MOST_BYTES
     snapshot = Snapshot.of(value)
+    snapshot.require_in_storage()
     largest = max(snapshot.nbytes, snapshot.storage.nbytes)
     return largest > MOST_BYTES and snapshot.storage.device != "meta"
 
@@ -82,7 +86,7 @@ def _copies(scope: Mapping[str, Any]) -> dict[str, Any]:
 
 def _hollow(name: str, x: Any) -> Any:
     if isinstance(x, torch.Tensor) and not (x.is_quantized or x.is_conj() or x.is_neg()):
-        return on_meta(x)
-    if any(True for _ in held_in(x)):
+        return Snapshot.of(x).on_meta()
+    if any(True for _ in held_in(x, _HOLDERS)):
         raise _TooLarge(f"the {type(x).__name__} {name}")
     return x

@@ -1,12 +1,12 @@
 """Call a case once to learn where its work runs, instead of trusting the default device."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from ..watching import eagerly, held_in
 
 
 class Probe(TorchFunctionMode):
@@ -28,7 +28,7 @@ class Probe(TorchFunctionMode):
         return result
 
     def note(self, value: object) -> None:
-        tensors = list(_tensors_in(value))
+        tensors = list(held_in(value, torch.Tensor))
         # Beside other tensors, a 0-dimensional CPU tensor is passed by value, like a number.
         working = [tensor for tensor in tensors if tensor.dim() or not tensor.is_cpu] or tensors
         for tensor in working:
@@ -39,22 +39,11 @@ class Probe(TorchFunctionMode):
 def probe(case: Callable[[], object]) -> Probe:
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
-    # torch.compile would trace the probe itself. Asking it not to costs a second of imports,
-    # so ask only where it is in use.
-    eager = torch.compiler.set_stance if "torch._dynamo" in sys.modules else nullcontext
     seen = Probe()
-    with eager("force_eager"), seen:
+    with eagerly(), seen:
         result = case()
     # A replayed CUDA graph calls no torch function, but it leaves work in the queue.
     if torch.cuda.is_initialized() and not torch.cuda.current_stream().query():  # type: ignore[no-untyped-call]
         seen.devices.add(torch.cuda.current_stream().device)
     seen.note(result)
     return seen
-
-
-def _tensors_in(value: object) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors_in(item)

@@ -43,7 +43,11 @@ FRAME_GAPS = """async (action) => {
 }"""
 COUNT_TIMERS = """window.timers = new Set();
 const [set, clear] = [setInterval, clearInterval];
-window.setInterval = (...given) => { const id = set(...given); timers.add(id); return id; };
+window.setInterval = (...given) => {
+  const id = set(...given);
+  if (given[1] === 700) timers.add(id); // a walk's pace; JupyterLab has timers of its own
+  return id;
+};
 window.clearInterval = (id) => { timers.delete(id); clear(id); };"""
 RUN_CELL = "window.jupyterapp.commands.execute('notebook:run-cell')"
 
@@ -107,11 +111,11 @@ def many_walks(lab):
         devtools = lab.page.context.new_cdp_session(lab.page)
         devtools.send("Performance.enable")
         busy = []
-        for _ in range(2):
-            lab.page.wait_for_timeout(3000)
+        for pause in (15_000, 5_000):  # the browser first collects the scrolling's garbage
+            lab.page.wait_for_timeout(pause)
             metrics = devtools.send("Performance.getMetrics")["metrics"]
             busy += [metric["value"] for metric in metrics if metric["name"] == "TaskDuration"]
-        row(f"page's CPU use when idle, {name}", f"{(busy[1] - busy[0]) / 3:.2%}", "", "", "none")
+        row(f"page's CPU use when idle, {name}", f"{(busy[1] - busy[0]) / 5:.2%}", "", "", "none")
         lab.close()
 
 

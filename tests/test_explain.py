@@ -459,3 +459,13 @@ def test_the_magic_assigns_in_the_users_namespace(cell):
 )
 def test_a_lost_write_in_a_cell(cell, code, lost):
     assert [hazard.kind for hazard in cell(f"%%explain\n{code}").hazards] == ["lost-write"] * lost
+
+
+def test_a_demand_for_contiguity_is_traced_to_the_step_that_broke_it():
+    def consumer(tensor):
+        if not tensor.is_contiguous():
+            raise RuntimeError("hx is not contiguous")
+
+    state = torch.zeros(8)
+    explanation = explain(lambda: consumer(state.view(1, 8).expand(4, 8)[None]))
+    assert explanation.culprit.call.endswith(".expand(4, 8)")

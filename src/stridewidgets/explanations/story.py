@@ -1,7 +1,7 @@
 """Turn the record of a run into an explanation."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..reasons import counted, format_bytes, kind_of
@@ -21,6 +21,7 @@ class _Verdict(NamedTuple):
     reason: str
     advice: Iterable[str | Fix] = ()
     unreported: tuple[Row, ...] = ()  # a failed call that no mode sees
+    culprit: Call | None = None
 
 
 def tell(trace: Trace) -> Explanation:
@@ -48,6 +49,7 @@ def tell(trace: Trace) -> Explanation:
         if call.source and (dims := causes.blocked_merge(call))
     ]
     culprits = [[*found][-1].call for found in histories] + [topic.cause for topic in topics]
+    culprits.append(verdict.culprit)
     broken = {value: dims for found in histories for value, dims in found.items()}
     warning = f"; {counted(len(findings), 'hazard')}" if findings else ""
     return Explanation(
@@ -134,8 +136,12 @@ def _failure(trace: Trace, error: Exception) -> _Verdict:
         return _Verdict("error", headline, why_not, advice.about_refusal(call, call.source))
     demands = "contiguous" in message or "with stride 1" in message
     suspects = (call.names if call else [trace.suspect]) if demands else ()
-    loose = (value for value in suspects if value and not value.layout.is_contiguous)
-    said = [item for value in islice(loose, MOST_TOPICS) for item in advice.about_demand(value)]
+    loose = [value for value in suspects if value and not value.layout.is_contiguous]
+    said = [item for value in loose[:MOST_TOPICS] for item in advice.about_demand(value)]
     if call and call.op == "__getitem__" and "step must be greater" in message:
         said.append("Stepping backwards needs a negative stride. torch.flip reverses, by copying.")
-    return _Verdict("error", f"{kind}: {message}", message, said)
+    culprit = None
+    if loose:  # the step since which it has not been contiguous
+        *_, first = takewhile(lambda value: not value.layout.is_contiguous, loose[0].lineage())
+        culprit = first.call
+    return _Verdict("error", f"{kind}: {message}", message, said, culprit=culprit)

@@ -70,8 +70,8 @@ class Layer:
         close_up = (
             svg.text(0, 12, "close-up of the boxed slots", "muted", ' text-anchor="start"')
             + f'<svg class="close-up" y="16" width="{svg.WIDTH}" height="{height}" '
-            f'viewBox="{first * width:.1f} -3 {svg.WIDTH} {height}" data-shown="{shown}">'
-            f"{''.join(self._full_size(at, width) for at in parts)}</svg>"
+            f'data-shown="{shown}"><g transform="translate({-first * width:.1f} 3)">'
+            f"{''.join(self._full_size(at, width) for at in parts)}</g></svg>"
         )
         path = self.path._replace(markup=self.path.markup + window)
         return svg.stack([path, Block(close_up, svg.WIDTH, height + 18)], 4)

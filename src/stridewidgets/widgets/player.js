@@ -38,10 +38,13 @@ function player(model, parent) {
   function follow(within, part) {
     const closeUp = within.querySelector(".close-up");
     if (!closeUp) return;
-    const shown = +closeUp.dataset.shown, box = closeUp.viewBox.baseVal;
-    const first = Math.max(0, Math.min(part - (shown >> 1), closeUp.children.length - shown));
-    box.x = (first * box.width) / shown;
-    within.querySelector(".window").setAttribute("x", (first * box.width) / closeUp.children.length);
+    const shown = +closeUp.dataset.shown, width = closeUp.getAttribute("width");
+    const slots = closeUp.firstChild, total = slots.children.length;
+    const first = Math.max(0, Math.min(part - (shown >> 1), total - shown));
+    // Slots that are clipped away would still be painted, which a long strip feels.
+    [...slots.children].forEach((slot, at) => slot.classList.toggle("away", at < first || at >= first + shown));
+    slots.setAttribute("transform", `translate(${(-first * width) / shown} 3)`);
+    within.querySelector(".window").setAttribute("x", (first * width) / total);
   }
 
   function address(of, at) {

@@ -27,7 +27,7 @@ def _position(x: torch.Tensor, index: tuple[int, ...]) -> int:
 def _same_slots(a: torch.Tensor, b: torch.Tensor) -> bool:
     moving = [dim for dim in range(a.ndim) if a.shape[dim] > 1]
     same_steps = all(a.stride(dim) == b.stride(dim) for dim in moving)
-    return same_steps and a.storage_offset() == b.storage_offset()
+    return same_steps and bool(a.storage_offset() == b.storage_offset())
 
 
 EXERCISES = [

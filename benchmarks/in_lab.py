@@ -49,6 +49,11 @@ window.setInterval = (...given) => {
   return id;
 };
 window.clearInterval = (id) => { timers.delete(id); clear(id); };"""
+NEXT_STEP = """() => {
+  const slider = document.querySelector('[aria-label="Step"]');
+  slider.value = (+slider.value + 1) % (+slider.max + 1);
+  slider.dispatchEvent(new Event("input"));
+}"""
 RUN_CELL = "window.jupyterapp.commands.execute('notebook:run-cell')"
 
 
@@ -83,11 +88,11 @@ def waits(lab):
             "",
             target,
         )
-        if "512" in name:
+        if "walk" in name:
             frames(
                 lab,
-                "a step in every frame",
-                """() => document.querySelector('[aria-label="Next step"]').click()""",
+                f"{name}, stepping in every frame",
+                NEXT_STEP,
             )
         if "explore" in name:
             click = "document.querySelector('.sw-explore .sw-main').click()"

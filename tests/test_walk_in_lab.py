@@ -20,7 +20,8 @@ def test_a_walk_steps_plays_and_answers_hovering(lab, theme):
     lab.open(
         SETUP,
         "w = sw.walk(x, y=x[:, 1:4].t())\nw",
-        "slider = ipywidgets.IntSlider()\nlink = ipywidgets.link((w, 'step'), (slider, 'value'))",
+        "slider = ipywidgets.IntSlider()\n"
+        "link = ipywidgets.link((w, 'step'), (slider, 'value'))\nslider",
         theme=theme,
     )
     output, keyboard = lab.output(1), lab.page.keyboard
@@ -40,7 +41,7 @@ def test_a_walk_steps_plays_and_answers_hovering(lab, theme):
     expect(output.get_by_role("button", name="Play")).to_be_visible()
     output.get_by_label("Step", exact=True).fill("2")
     expect_lit(output, positions[2])
-    assert lab.evaluate("slider.value") == "2"
+    expect(lab.output(2).locator(".widget-readout")).to_have_text("2")
     lab.evaluate("setattr(slider, 'value', 6)")
     expect_lit(output, positions[6])
 

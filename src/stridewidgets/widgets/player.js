@@ -41,8 +41,6 @@ function player(model, parent) {
     const shown = +closeUp.dataset.shown, width = closeUp.getAttribute("width");
     const slots = closeUp.firstChild, total = slots.children.length;
     const first = Math.max(0, Math.min(part - (shown >> 1), total - shown));
-    // Slots that are clipped away would still be painted, which a long strip feels.
-    [...slots.children].forEach((slot, at) => slot.classList.toggle("away", at < first || at >= first + shown));
     slots.setAttribute("transform", `translate(${(-first * width) / shown} 3)`);
     within.querySelector(".window").setAttribute("x", (first * width) / total);
   }

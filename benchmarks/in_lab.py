@@ -1,5 +1,6 @@
 """What a learner waits for in real JupyterLab, and what many walks cost the browser."""
 
+from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
@@ -116,11 +117,13 @@ def many_walks(lab):
         devtools = lab.page.context.new_cdp_session(lab.page)
         devtools.send("Performance.enable")
         busy = []
-        for pause in (15_000, 5_000):  # the browser first collects the scrolling's garbage
-            lab.page.wait_for_timeout(pause)
+        for _ in range(12):
+            lab.page.wait_for_timeout(2000)
             metrics = devtools.send("Performance.getMetrics")["metrics"]
             busy += [metric["value"] for metric in metrics if metric["name"] == "TaskDuration"]
-        row(f"page's CPU use when idle, {name}", f"{(busy[1] - busy[0]) / 5:.2%}", "", "", "none")
+        # The median leaves out the garbage collection that a browser starts once a page is idle.
+        share = median(after - before for before, after in pairwise(busy)) / 2
+        row(f"page's CPU use when idle, {name}", f"{share:.2%}", target="none")
         lab.close()
 
 

@@ -7,6 +7,8 @@ import time
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from .table import row
+
 IMPORT = """
 import time
 start = time.perf_counter()
@@ -62,16 +64,16 @@ def main() -> None:
     ):
         ours, peer = import_seconds(use)
         times = f"{ours * 1e3:.1f} ms | `import torch`: {peer * 1e3:.0f} ms"
-        print(f"| {what} | {times} | {ours / peer:.2%} | {target} |")
+        row(what, times, f"{ours / peer:.2%}", target)
 
     ours = typical(["stridewidgets", "lab", *QUIET_SERVER], "is running at")
     peer = typical(["jupyterlab", "--allow-root", *QUIET_SERVER], "is running at")
     times = f"{ours:.2f} s | `jupyter lab`: {peer:.2f} s"
-    print(f"| `stridewidgets lab`, until it serves | {times} | {ours / peer:.2f}× | |")
+    row("`stridewidgets lab`, until it serves", times, f"{ours / peer:.2f}×")
     for command in ("--help", "copy", "doctor"):
-        print(f"| `stridewidgets {command}` | {typical(['stridewidgets', command]):.2f} s | | | |")
+        row(f"`stridewidgets {command}`", f"{typical(['stridewidgets', command]):.2f} s")
     seconds = command_seconds(["stridewidgets", "export", "site"])
-    print(f"| `stridewidgets export`, which runs every lesson | {seconds:.0f} s | | | |")
+    row("`stridewidgets export`, which runs every lesson", f"{seconds:.0f} s")
 
 
 if __name__ == "__main__":

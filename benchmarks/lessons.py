@@ -12,6 +12,8 @@ from nbformat.v4 import new_code_cell
 from stridewidgets.workshop.course import lessons
 from stridewidgets.workshop.running import read
 
+from .table import row
+
 
 def seconds(cell: NotebookNode) -> float:
     start, end = (cell.metadata.execution[f"iopub.status.{state}"] for state in ("busy", "idle"))
@@ -35,9 +37,9 @@ def describe(lesson: Path) -> str:
 
 def main() -> None:
     for lesson in lessons():
-        print(f"| Run all of {lesson.stem} | {describe(lesson)} | | | |", flush=True)
+        row(f"Run all of {lesson.stem}", describe(lesson))
     size = sum(lesson.stat().st_size for lesson in lessons())
-    print(f"| The stored course | {size / 1e6:.1f} MB | | | under 10 MB |")
+    row("The stored course", f"{size / 1e6:.1f} MB", "", "", "under 10 MB")
 
 
 if __name__ == "__main__":

@@ -158,11 +158,22 @@ def _curve_axes(axes: Axes, result: Sweep, room: float) -> None:
     axes.update_datalim([(min(places), 1), (max(places), 1)], updatey=False)
     axes.autoscale_view()
     words = [str(value).removeprefix("torch.") for value in result.values]
-    every = 1 + int(len(words) * (text_width(max(words, key=len), 11) + 4) / (room - 80))
-    axes.set_xticks(places[::every], words[::every])
+    _value_ticks(axes, dict(zip(places, words, strict=True)), room - 80)
     _time_ticks(axes)
     axes.minorticks_off()
     axes.grid(color=GRID)
+
+
+def _value_ticks(axes: Axes, labels: dict[float, str], width: float) -> None:
+    """Label the values that have room, starting from the largest. They may be unevenly spaced."""
+    to_fraction = axes.transScale + axes.transLimits
+    kept: dict[float, str] = {}
+    edge = float("inf")
+    for place in sorted(labels, reverse=True):
+        x, half = to_fraction.transform((place, 1))[0] * width, text_width(labels[place], 11) / 2
+        if x + half + 4 <= edge:
+            kept[place], edge = labels[place], x - half
+    axes.set_xticks(list(kept), list(kept.values()))
 
 
 def _time_ticks(axes: Axes) -> None:

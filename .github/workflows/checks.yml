@@ -19,7 +19,6 @@ jobs:
         torch: ["2.11", "2.13", "2.14"]
     env:
       TORCH_VERSION: ${{ matrix.torch }}.*
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the small CPU build of torch
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

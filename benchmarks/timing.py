@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 import torch
 from IPython.core.interactiveshell import InteractiveShell
@@ -63,13 +64,19 @@ def agreement() -> None:
         "add": lambda: torch.add(large, large, out=out),
         "add, one transposed": lambda: torch.add(large, large.t(), out=out),
     }
-    for label, ours in sw.compare(cases).medians.items():
-        peer = Timer("case()", globals={"case": cases[label]}).blocked_autorange(min_run_time=1)
+    # A shared cache makes the true time drift within seconds, so the two tools take turns.
+    turns: dict[str, list[tuple[float, float]]] = {label: [] for label in cases}
+    for _ in range(9):
+        for label, ours in sw.compare(cases).medians.items():
+            timer = Timer("case()", globals={"case": cases[label]})
+            turns[label].append((ours, timer.blocked_autorange(min_run_time=0.2).median))
+    for label, pairs in turns.items():
+        ours, peer = map(median, zip(*pairs, strict=True))
         row(
             f"median of {label}",
             f"{ours * 1e6:,.1f} µs",
-            f"torch.utils.benchmark {peer.median * 1e6:,.1f} µs",
-            f"{ours / peer.median - 1:+.0%}",
+            f"torch.utils.benchmark {peer * 1e6:,.1f} µs",
+            f"{ours / peer - 1:+.0%}",
             "ours within 15%",
         )
 

@@ -25,6 +25,7 @@ MARGIN = 1.1  # where in memory a tensor happens to lie can change its speed by 
 SAMPLE_SECONDS = 0.001
 ACCELERATOR_SAMPLE_SECONDS = 0.005
 CACHE_MATTERS_SECONDS = 0.005  # a longer call spends little of its time refilling the cache
+MOST_REFILL_CALLS = 10  # a large cache gives up the previous case's tensors only gradually
 LARGEST_CEILING = 512 << 20  # bytes moved: well past a GPU's cache
 
 
@@ -115,7 +116,8 @@ class _Sampler:
         with _blaming(self.label):
             # Otherwise the cache holds the previous case's tensors, and favours those who share.
             if self.samples and self.samples[-1] < CACHE_MATTERS_SECONDS:
-                self.timer.timeit(min(self.calls, 4))
+                refill = math.ceil(CACHE_MATTERS_SECONDS / self.samples[-1])
+                self.timer.timeit(min(refill, MOST_REFILL_CALLS))
             start = self.clock()
             self.returns.append(max(self.timer.timeit(self.calls) / self.calls, 1e-9))
             each = max((self.clock() - start) / self.calls, 1e-9)

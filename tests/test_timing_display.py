@@ -124,10 +124,11 @@ def test_the_panel_times_only_when_asked():
 
 
 def test_the_panel_shows_a_failure_and_can_be_used_again():
-    panel = sw.timing_panel(lambda x: {"<b>": x.mean})
+    panel = sw.timing_panel(lambda x: {"<b>": lambda: x.t().view(-1)})
     panel.dtype.value = "uint8"
     panel.button.click()
-    assert "case &#x27;&lt;b&gt;&#x27; raised " in panel.chart.value
+    assert "uint8" in panel.chart.value
+    assert "case &#x27;&lt;b&gt;&#x27; raised RuntimeError" in panel.chart.value
     assert (panel.result, panel.button.disabled) == (None, False)
 
 

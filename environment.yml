@@ -8,6 +8,8 @@ dependencies:
   - pytorch>=2.11 # not pytorch-cpu, which would rule out a GPU
   - numpy>=2
   - matplotlib-base>=3.8
+  - executing>=2.2
+  - pure_eval>=0.2
   - anywidget>=0.9.18
   - ipywidgets>=7.7
   - jupyterlab>=4.2

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import stridewidgets as sw
-from stridewidgets.explanations import Explanation
+from stridewidgets.diagnosis.explaining import Explanation
 
 
 def milliseconds(case: Callable[[], object], times: int = 200) -> float:

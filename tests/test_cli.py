@@ -10,7 +10,7 @@ from jupyterlab.labapp import LabApp
 from playwright.sync_api import expect
 
 from stridewidgets import timing
-from stridewidgets.cli import main
+from stridewidgets.workshop.cli import main
 from stridewidgets.workshop.course import START, lessons
 
 
@@ -76,7 +76,9 @@ def test_lab_keeps_authentication_and_loopback(lab_server, page):
 
 
 def test_command_loads_neither_torch_nor_jupyter_to_start():
-    code = "import sys, stridewidgets.cli, stridewidgets.workshop.saving; print(*sys.modules)"
+    code = (
+        "import sys, stridewidgets.workshop.cli, stridewidgets.workshop.saving; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "jupyterlab", "nbformat", "matplotlib"} & set(loaded)
 

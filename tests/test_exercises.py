@@ -9,10 +9,9 @@ import torch
 from answers import OTHER_SPELLINGS
 
 import stridewidgets as sw
-from stridewidgets.exercises import COURSE
-from stridewidgets.exercises.lessons import BY_LESSON
+from stridewidgets.core.stand_ins import stand_ins
+from stridewidgets.course import BY_LESSON, COURSE
 from stridewidgets.exercises.trial import Trial
-from stridewidgets.stand_ins import stand_ins
 
 every_exercise = pytest.mark.parametrize("exercise", COURSE.values(), ids=COURSE)
 X = torch.arange(6).view(2, 3)

@@ -4,7 +4,7 @@ from browser import expect_walk_to_play, serious_violations
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from playwright.sync_api import expect
 
-from stridewidgets.cli import main
+from stridewidgets.workshop.cli import main
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $x_1$"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from layouts import layouts, tensor_of
 
 from stridewidgets import Layout
-from stridewidgets.reasons import kind_of, why_not_contiguous
+from stridewidgets.core.wording import kind_of, why_not_contiguous
 
 many = settings(max_examples=400)
 

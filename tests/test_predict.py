@@ -13,9 +13,9 @@ from hypothesis import assume, given, settings
 from layouts import layouts, tensor_of
 
 import stridewidgets as sw
-from stridewidgets.predictions import drill_question, pose, sizing
-from stridewidgets.predictions.expressions import run_expression
-from stridewidgets.stand_ins import stand_ins
+from stridewidgets.core.stand_ins import stand_ins
+from stridewidgets.exercises.predictions import drill_question, pose, sizing
+from stridewidgets.exercises.predictions.expressions import run_expression
 
 ATTACK = '<img src=x onerror="alert(1)"></script>'
 
@@ -257,7 +257,7 @@ def test_the_kernel_never_takes_a_guess_back():
 
 def test_questions_and_exercises_need_no_jupyter():
     code = """import sys, stridewidgets as sw
-from stridewidgets.predictions import drill_question
+from stridewidgets.exercises.predictions import drill_question
 drill_question(0, 1), sw.exercise("odd-columns").check(lambda x: x)
 assert not {"anywidget", "ipywidgets", "IPython"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

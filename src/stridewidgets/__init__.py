@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .copies import find_copies as find_copies
+    from .core.layout import Layout as Layout
+    from .core.sharing import shares_memory as shares_memory
+    from .course import exercise as exercise
+    from .diagnosis.copies import find_copies as find_copies
+    from .diagnosis.explaining import explain as explain
     from .exercises import Exercise as Exercise
-    from .exercises import exercise as exercise
-    from .explanations import explain as explain
-    from .layout import Layout as Layout
-    from .sharing import shares_memory as shares_memory
     from .timing import compare as compare
     from .timing import default_device as default_device
     from .timing import sweep as sweep
@@ -24,16 +24,16 @@ if TYPE_CHECKING:
 # Each name loads on first use, so a script that only explains or times needs no Jupyter package.
 _HOMES = {
     "Exercise": "exercises",
-    "Layout": "layout",
+    "Layout": "core.layout",
     "compare": "timing",
     "default_device": "timing",
     "drill": "widgets.predict",
-    "exercise": "exercises",
-    "explain": "explanations",
+    "exercise": "course",
+    "explain": "diagnosis.explaining",
     "explore": "widgets.explore",
-    "find_copies": "copies",
+    "find_copies": "diagnosis.copies",
     "predict": "widgets.predict",
-    "shares_memory": "sharing",
+    "shares_memory": "core.sharing",
     "sweep": "timing",
     "timing_panel": "widgets.timing_panel",
     "walk": "widgets.walk",
@@ -54,6 +54,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """Register `%%explain`. IPython calls this on `%load_ext stridewidgets`."""
-    from .explanations.magic import register
+    from .diagnosis.explaining.magic import register
 
     register(shell)

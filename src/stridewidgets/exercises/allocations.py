@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..watching import held_in
+from ..core.watching import held_in
 
 
 class Allocation(NamedTuple):

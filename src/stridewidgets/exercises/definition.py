@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from ..feedback import Feedback, full_stop
-from ..reasons import counted
-from ..source import as_def
+from ..core.source import as_def
+from ..core.wording import counted
 from .answers import attempts, did_nothing, is_stub, takes
 from .evidence import describe_case, draw_case, draw_trial
+from .feedback import Feedback, full_stop
 from .grading import DEMAND_NAMES, Demand, first_fault, same_behaviour
 from .trial import Trial
 from .values import described, is_blank, plain_fault
@@ -138,7 +138,7 @@ class Exercise:
         return Feedback(False, text, picture)
 
     def _help(self, hint: int) -> str:
-        from . import COURSE  # made of this class, so it cannot be imported above
+        from ..course import COURSE  # made of this class, so it cannot be imported above
 
         call = f'sw.exercise("{self.name}")' if COURSE.get(self.name) is self else ""
         if hint > len(self.hints):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ..reasons import format_bytes, why_not_contiguous
-from ..tensors import Snapshot
+from ..core.snapshots import Snapshot
+from ..core.wording import format_bytes, why_not_contiguous
 from .trial import Output
 
 

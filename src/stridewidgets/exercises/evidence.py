@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..layout import Layout
+from ..core.layout import Layout
 from ..pictures.drawing import draw
 from ..pictures.subject import Subject
 from .grading import Fault

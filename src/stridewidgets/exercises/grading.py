@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeAlias
 
 import torch
 
-from ..feedback import full_stop
-from ..layout import Layout
-from ..reasons import format_bytes
-from ..tensors import Snapshot
+from ..core.layout import Layout
+from ..core.snapshots import Snapshot
+from ..core.wording import format_bytes
 from .demands import LAYOUT_DEMANDS
+from .feedback import full_stop
 from .trial import Output, Trial, same_slots
 from .values import described, dtype_fault, plain_fault, tensor_fault
 

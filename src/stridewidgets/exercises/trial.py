@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..copies import find_copies
-from ..explanations import Explanation, explain
-from ..feedback import full_stop
-from ..layout import Layout
-from ..sharing import shares_memory
-from ..stand_ins import stand_ins
-from ..strided import Array
-from ..tensors import Snapshot
+from ..core.arrays import Array
+from ..core.layout import Layout
+from ..core.sharing import shares_memory
+from ..core.snapshots import Snapshot
+from ..core.stand_ins import stand_ins
+from ..diagnosis.copies import find_copies
+from ..diagnosis.explaining import Explanation, explain
 from .allocations import Allocation, allocations
+from .feedback import full_stop
 from .values import close
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..reasons import counted, format_bytes
+from ..core.wording import counted, format_bytes
 from .labels import signed
 from .panel import Panel
 from .scene import Scene, Strip

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..reasons import counted, kind_of
+from ..core.wording import counted, kind_of
 from . import captions, svg
 from .grid import draw_cell, draw_grid
 from .labels import exact_label, signed

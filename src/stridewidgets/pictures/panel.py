@@ -7,8 +7,8 @@ from itertools import product
 from math import ceil
 from typing import NamedTuple
 
-from ..layout import Layout
-from ..tensors import as_read, stored_values
+from ..core.layout import Layout
+from ..core.snapshots import as_read, stored_values
 from . import svg
 from .eliding import MOST_WHOLE, Entries, elisions
 from .grid import CellSize, draw_grid

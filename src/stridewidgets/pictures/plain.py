@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from ..reasons import kind_of
+from ..core.wording import kind_of
 from . import captions
 from .eliding import elisions
 from .panel import Panel

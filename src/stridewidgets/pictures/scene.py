@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from ..tensors import Snapshot, stored_values
+from ..core.snapshots import Snapshot, stored_values
 from .eliding import stretches
 from .labels import value_label
 from .panel import Panel, fit_panel

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..strided import Array
-from ..tensors import Snapshot
+from ..core.arrays import Array
+from ..core.snapshots import Snapshot
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ characters in a monospace font.
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from html import escape
 from typing import NamedTuple
 from unicodedata import east_asian_width
+
+from ..core.text import safe as safe
 
 WIDTH = 680  # of the drawing area; with its margin, a picture fits a 700-pixel column
 MARGIN = 10
@@ -35,8 +36,6 @@ PILLS = {"good": "#d3f0dc", "warn": "#fde1d5", "plain": "#e4e8f0"}
 
 Span = tuple[str, str]  # words and their tone
 
-_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-
 
 class Block(NamedTuple):
     """Markup drawn from the origin, with the room that it takes."""
@@ -51,11 +50,6 @@ class Block(NamedTuple):
 
 def dim_tone(dim: int) -> str:
     return DIM_TONES[dim % len(DIM_TONES)]
-
-
-def safe(words: str) -> str:
-    """Anyone's text, made to stay text."""
-    return words if words.isalnum() else escape(_NOT_XML.sub(" ", words))
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..watching import eagerly, held_in
+from ..core.watching import eagerly, held_in
 
 
 class Probe(TorchFunctionMode):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ..reasons import counted, format_bytes
+from ..core.wording import counted, format_bytes
 from .formats import aligned, format_number, format_ratio, format_seconds
 
 CHART_WIDTH = 700

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 import traitlets
 
-from ..layout import Layout
+from ..core.layout import Layout
 from ..pictures.drawing import Drawing, draw
-from ..playground import State
 from .arguments import written_arguments
 from .base import asset
+from .playground import State
 from .walk import Player
 
 

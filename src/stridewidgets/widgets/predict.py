@@ -6,9 +6,9 @@ from typing import Any
 
 import traitlets
 
-from ..feedback import Feedback
+from ..exercises.feedback import Feedback
+from ..exercises.predictions import Question, drill_question, pose
 from ..pictures import svg
-from ..predictions import Question, drill_question, pose
 from .base import PictureWidget, asset, standalone
 
 _EXPORTED_QUESTIONS = 12

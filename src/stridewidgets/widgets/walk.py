@@ -5,9 +5,9 @@ from typing import Any
 
 import traitlets
 
+from ..core.arrays import Array
 from ..pictures.drawing import Drawing, draw
 from ..pictures.subject import Subject
-from ..strided import Array
 from .arguments import written_arguments
 from .base import PictureWidget, asset, standalone
 

@@ -1,0 +1,1 @@
+"""Layouts, real tensors, shared memory, and the record of what some code did."""

@@ -1,0 +1,84 @@
+"""Whose code a file is, and how to name one of its lines for people."""
+
+import linecache
+import re
+import sys
+import sysconfig
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+Owner = Literal["user", "library", "torch", "plumbing"]
+
+_TORCH = Path(torch.__file__).parent
+_PACKAGE = Path(__file__).parent.parent
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_GENERATED = re.compile("^<eval_with_key>|torchinductor_")  # code written by torch.compile and fx
+
+
+@cache
+def owner_of(filename: str) -> Owner:
+    """Plumbing is Python's own library and this toolkit, whose lines would explain nothing."""
+    path = Path(filename)
+    if path.is_relative_to(_TORCH):
+        return "torch"
+    if path.is_relative_to(_PACKAGE):  # an exercise's reference stands in for a learner's answer
+        return "user" if path.is_relative_to(_PACKAGE / "course") else "plumbing"
+    if _INSTALL_FOLDERS.intersection(path.parts) or _GENERATED.search(filename):
+        return "library"
+    in_python = filename.startswith("<frozen") or path.is_relative_to(_STANDARD_LIBRARY)
+    return "plumbing" if in_python else "user"
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of source. `place` names it briefly, as in `model.py:12` or `cell [3], line 2`."""
+
+    filename: str
+    lineno: int
+    text: str
+    place: str
+
+    @classmethod
+    def read(cls, filename: str, lineno: int) -> "Line":
+        linecache.checkcache(filename)  # the file may have been edited and reloaded
+        text = linecache.getline(filename, lineno).strip()
+        if cell := _cell_of(filename):
+            name, skipped = cell
+            return cls(filename, lineno + skipped, text, f"{name}, line {lineno + skipped}")
+        return cls(filename, lineno, text, f"{_shortened(filename, Path.cwd())}:{lineno}")
+
+
+def _cell_of(filename: str) -> tuple[str, int] | None:
+    """The notebook cell compiled under this name, and how many of its first lines IPython cut."""
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    match linecache.cache.get(filename):
+        case (_, None, lines, _) if shell and owner_of(filename) == "user":  # on no disk
+            source = "".join(lines)
+        case _:
+            return None
+    code, history = source.strip(), shell.history_manager
+    cells = [*enumerate(zip(history.input_hist_raw, history.input_hist_parsed, strict=False))]
+    for number, (typed, run) in reversed(cells):
+        if code == run.strip():
+            return f"cell [{number}]", _lines_before(typed.strip(), typed)
+        if typed.lstrip().startswith("%") and code in typed:  # the code of a magic
+            return f"cell [{number}]", _lines_before(code, typed) - _lines_before(code, source)
+    return "a cell", 0
+
+
+def _lines_before(part: str, whole: str) -> int:
+    return whole.count("\n", 0, whole.rindex(part))
+
+
+@cache
+def _shortened(filename: str, here: Path) -> str:
+    path = Path(filename)
+    for folder in path.parents:
+        if folder.name in _INSTALL_FOLDERS or folder == here:
+            return path.relative_to(folder).as_posix()
+    return filename

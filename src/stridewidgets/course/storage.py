@@ -1,0 +1,154 @@
+"""Lesson 1: storage and strides."""
+
+import torch
+
+from ..core.layout import Layout
+from ..exercises.definition import Exercise
+from ..exercises.samples import numbered, varied
+
+_X = numbered(4, 6)
+_SLICE = _X[1:, 2::2]
+_ZEROS = torch.zeros(24, device="cpu")  # equal values, so that only the layouts can tell
+
+
+def _pair(
+    shape: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], offset: int = 0
+) -> object:
+    return _ZEROS.as_strided(shape, a), _ZEROS.as_strided(shape, b, offset)
+
+
+def _position(x: torch.Tensor, index: tuple[int, ...]) -> int:
+    position = x.storage_offset()
+    for dim, entry in enumerate(index):
+        position += entry * x.stride(dim)
+    return int(position)
+
+
+def _same_slots(a: torch.Tensor, b: torch.Tensor) -> bool:
+    moving = [dim for dim in range(a.ndim) if a.shape[dim] > 1]
+    same_steps = all(a.stride(dim) == b.stride(dim) for dim in moving)
+    return same_steps and bool(a.storage_offset() == b.storage_offset())
+
+
+EXERCISES = [
+    Exercise(
+        "slice-strides",
+        "x is a fresh (4, 6) tensor. Give the strides and the offset of x[1:, 2::2].",
+        {"strides": _SLICE.stride(), "offset": _SLICE.storage_offset()},
+        inputs=[_X],
+        hints=[
+            "The slice reads x's storage. Find the position of its first element, x[1, 2].",
+            "How far is it in storage from x[1, 2] to the slice's next row? To its next column?",
+        ],
+        why="The slice starts at x[1, 2], position 1 × 6 + 2. Rows are still 6 slots apart, and "
+        "the step of 2 doubles the column stride.",
+        mistakes=[
+            (
+                {"strides": (2, 1), "offset": 8},
+                "A fresh (3, 2) tensor has those strides. "
+                "A slice stays in x's storage, gaps and all.",
+            ),
+            (
+                {"strides": (6, 1), "offset": 8},
+                "The slice takes every second column, so its columns are further apart than x's.",
+            ),
+            (
+                {"strides": (6, 2), "offset": 3},
+                "The offset counts slots, and skipping one row skips a whole row of them.",
+            ),
+        ],
+    ),
+    Exercise(
+        "odd-columns",
+        "Return a view of the matrix x whose rows are columns 1, 3, 5, ... of x.",
+        lambda x: x[:, 1::2].t(),
+        inputs=varied((3, 4), (2, 7)),
+        hints=[
+            "It takes two steps, and each changes only the shape, the strides or the offset.",
+            "A slice `start::step` picks the columns, and `.t()` turns columns into rows.",
+        ],
+        why="The slice moves the offset and doubles one stride. The transpose swaps the two "
+        "strides. No value moves.",
+        mistakes=[
+            (lambda x: x[:, ::2].t(), "Those are the even columns. Start the slice at 1."),
+            (lambda x: x[:, 1::2], "Those are the right columns, but they are still columns."),
+            (
+                lambda x: x.t()[list(range(1, x.shape[1], 2))],
+                "Slices and `t()` make views. "
+                "A list of indices, `contiguous()` and `clone()` make copies.",
+            ),
+        ],
+    ),
+    Exercise(
+        "position",
+        "Return the storage position of x[index], for a tensor x of any rank.",
+        _position,
+        # Squared, so that a value does not give its position away.
+        inputs=[
+            (x.square_(), index)
+            for shape, index in [((3, 4), (2, 1)), ((2, 3, 4), (1, 2, 1)), ((5,), (3,))]
+            for x in varied(shape)
+        ],
+        hints=[
+            "You need `x.stride()` and `x.storage_offset()`, and not the shape.",
+            "Start at the offset. For each dimension, "
+            "add that entry of the index times its stride.",
+        ],
+        why="Position = offset + the sum of index × stride. "
+        "The shape only says which indices exist.",
+        mistakes=[
+            (
+                lambda x, index: _position(x, index) - x.storage_offset(),
+                "That leaves out the offset: a slice need not start at slot 0.",
+            ),
+            (
+                lambda x, index: Layout.row_major(x.shape).position(index),
+                "That works the strides out from the shape, "
+                "which is right only for a fresh tensor.",
+            ),
+            (
+                lambda x, index: x[index],
+                "That is the value in the slot. The task asks where the slot is.",
+            ),
+        ],
+    ),
+    Exercise(
+        "same-slots",
+        "a and b have one shape and one storage. "
+        "Return whether every index reads the same slot in both.",
+        _same_slots,
+        inputs=[
+            _pair((2, 3), (3, 1), (3, 1)),
+            _pair((3, 3), (3, 1), (1, 3)),
+            _pair((2, 3), (3, 1), (3, 1), offset=3),
+            _pair((3, 1), (1, 1), (1, 3)),
+            _pair((2, 1, 3), (3, 3, 1), (3, 1, 1)),
+            _pair((2, 1, 3), (3, 3, 1), (6, 3, 1)),
+            _pair((1, 4), (4, 1), (4, 2)),
+            _pair((1, 1), (1, 1), (5, 7)),
+            _pair((1, 1), (1, 1), (1, 1), offset=2),
+        ],
+        hints=[
+            "Write out the position of an index in each. Which terms can differ?",
+            "The only index along a size-1 dimension is 0. What does its stride add?",
+            "Compare the offsets, and the strides of the dimensions longer than 1.",
+        ],
+        why="The stride of a size-1 dimension is always multiplied by 0, "
+        "so it cannot move a position.",
+        mistakes=[
+            (
+                lambda a, b: a.stride() == b.stride() and a.storage_offset() == b.storage_offset(),
+                "Unequal strides can read the same slots: look at the size-1 dimension.",
+            ),
+            (
+                lambda a, b: a.stride() == b.stride(),
+                "The strides agree here, but the offsets differ. Think about size 1 as well.",
+            ),
+            (
+                lambda a, b: _same_slots(a, b.as_strided(b.shape, b.stride(), a.storage_offset())),
+                "The strides agree here, but the offsets differ, so every position does.",
+            ),
+            (torch.equal, "Equal values can sit in different slots. Compare the layouts."),
+        ],
+    ),
+]

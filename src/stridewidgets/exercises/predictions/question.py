@@ -1,0 +1,100 @@
+"""Turn what torch did into a question, with a verdict for each option."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ...core.layout import Layout
+from ...diagnosis.explaining import Explanation
+from ..feedback import full_stop
+from .expressions import run_expression
+from .myths import wrong_strides
+
+_PROMPTS = {"outcome": "View, copy or error?", "strides": "Which strides does the result have?"}
+_TRUTHS = {
+    "view": "It is a view: the result lives in storage that was already there.",
+    "copy": "It is a copy: the same values, in new storage.",
+    "new": "The result is in new storage, like a copy, but its values are fresh or computed.",
+    "error": "It is an error.",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked, and everything to show once a choice is made. It holds no tensor."""
+
+    prompt: str
+    code: str
+    inputs: tuple[str, ...]  # one line for each tensor that the code uses
+    verdicts: dict[str, str]  # for each option, what to tell someone who chose it
+    answer: str
+    reasons: tuple[str, ...]
+    picture: str
+
+    def __str__(self) -> str:
+        """The question alone."""
+        lines = [*self.inputs, self.code, "Options: " + " | ".join(self.verdicts)]
+        return "\n  ".join([f"Predict: {self.prompt}", *lines])
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """The question for the browser. A message to it does not keep the order of a dict."""
+        return asdict(self) | {"verdicts": [*self.verdicts.items()]}
+
+    def option_for(self, choice: str | Sequence[int]) -> str:
+        option = str(tuple(choice) if isinstance(choice, list | tuple) else choice).strip().lower()
+        if option not in self.verdicts:
+            raise ValueError(f"{choice!r} is not an option: choose {' or '.join(self.verdicts)}")
+        return option
+
+
+def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, Any]) -> Question:
+    if ask not in _PROMPTS:
+        raise ValueError(f'ask must be "outcome" or "strides"; got {ask!r}')
+    run = run_expression(expression, inputs)
+    outcome, reasons = run.explanation.outcome, _reasons(run.explanation)
+    if ask == "outcome":
+        answer: str = "copy" if outcome == "new" else outcome
+        myths = dict.fromkeys(["view", "copy", "error"], "")
+        truth = _TRUTHS[outcome]
+    elif run.result is None or not run.result.layout.shape:
+        gives = "a 0-dimensional tensor" if run.result else f"an error ({run.explanation.reason})"
+        raise ValueError(f'{run.code} gives {gives}, so it has no strides: leave out ask="strides"')
+    else:
+        layout = run.result.layout
+        wrong = wrong_strides(run.result, [source.layout for source in run.inputs.values()])
+        answer = str(layout.strides)
+        # Sorted, so that an option's place says nothing.
+        myths = {str(key): wrong.get(key, "") for key in sorted([*wrong, layout.strides])}
+        truth = f"The strides are {answer}."
+        reasons += _first_steps(layout)
+    verdicts = {
+        option: f"{'Right' if option == answer else f'Not {option}'}. {myth} {truth}"
+        for option, myth in myths.items()
+    }
+    return Question(
+        prompt=_PROMPTS[ask],
+        code=run.code,
+        inputs=tuple(f"{name}: {snapshot.layout}" for name, snapshot in run.inputs.items()),
+        verdicts={option: " ".join(verdict.split()) for option, verdict in verdicts.items()},
+        answer=answer,
+        reasons=tuple(reasons),
+        picture=run.picture,
+    )
+
+
+def _reasons(explanation: Explanation) -> list[str]:
+    steps = [f"`{step.call}`: {step.reason}" for step in explanation.steps]
+    hazards = [f"Take care: {hazard.reason}" for hazard in explanation.hazards]
+    return [full_stop(line) for line in (steps or [f"Why: {explanation.reason}"]) + hazards]
+
+
+def _first_steps(layout: Layout) -> list[str]:
+    """The strides, as the first move that each dimension makes."""
+    dims = range(len(layout.shape))
+    moves = [
+        f"along dim {dim} leads to {layout.position([int(each == dim) for each in dims])}"
+        for dim in dims
+        if layout.numel and layout.shape[dim] > 1
+    ]
+    return [f"From position {layout.offset}, one step {'; one '.join(moves)}."] * bool(moves)

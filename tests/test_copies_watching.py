@@ -223,7 +223,29 @@ def test_notebook_cells_are_named_by_their_number():
     notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
     (output,) = NotebookClient(notebook).execute().cells[2].outputs
     for face in output.data["text/plain"], output.data["text/html"]:
-        assert "Cell In[2], line 2" in face
-        assert "Cell In[3], line 4" in face
+        assert "cell [2], line 2" in face
+        assert "cell [3], line 4" in face
         assert "return x.t().reshape(-1)" in face
         assert ".py" not in face
+
+
+def test_lines_are_true_after_blank_lines_and_under_the_time_magic():
+    block = "with sw.find_copies() as r:\n    {}\nprint(r.copies[0].line)"
+    cells = [
+        "import torch, stridewidgets as sw; x = torch.ones(3, 4)",
+        "%%time\ndef merge(x):\n    return x.t().reshape(-1)",
+        "%%time\ndef merge_too(x):\n    return x.t().flatten()",
+        "\n\n" + block.format("x.t().contiguous()"),
+        "%%time\n\n" + block.format("x.t().flatten()"),
+        "%%time\n" + block.format("merge(x)"),
+        block.format("%time x.t().ravel()"),
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
+    printed = [
+        "".join(output.get("text", "") for output in cell.outputs)
+        for cell in NotebookClient(notebook).execute().cells[3:]
+    ]
+    assert "text='x.t().contiguous()', place='cell [4], line 4'" in printed[0]
+    assert "text='x.t().flatten()', place='cell [5], line 4'" in printed[1]
+    assert "text='return x.t().reshape(-1)', place='cell [2], line 3'" in printed[2]
+    assert "text='%time x.t().ravel()', place='cell [7], line 2'" in printed[3]

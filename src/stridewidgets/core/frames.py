@@ -4,9 +4,11 @@ import linecache
 import re
 import sys
 import sysconfig
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Literal
 
 import torch
@@ -18,6 +20,7 @@ _PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 _GENERATED = re.compile("^<eval_with_key>|torchinductor_")  # code written by torch.compile and fx
+_TIMED = re.compile(r"\A\s*%%time\b.*\n(?:[ \t]*\n)*((?s:.*))|^[ \t]*%time[ \t]+(.*)", re.MULTILINE)
 
 
 @cache
@@ -51,6 +54,36 @@ class Line:
             name, skipped = cell
             return cls(filename, lineno + skipped, text, f"{name}, line {lineno + skipped}")
         return cls(filename, lineno, text, f"{_shortened(filename, Path.cwd())}:{lineno}")
+
+    @classmethod
+    def of(cls, code: CodeType, lineno: int) -> "Line":
+        """Like `read`, but knowing the code, it also finds a line that ran under `%%time`."""
+        if code.co_filename.startswith("<timed ") and (found := _timed_source(code)):
+            number, typed, start = found
+            lineno += typed.count("\n", 0, start)
+            text = typed.split("\n")[lineno - 1].strip()
+            return cls(code.co_filename, lineno, text, f"cell [{number}], line {lineno}")
+        return cls.read(code.co_filename, lineno)
+
+
+def _timed_source(code: CodeType) -> tuple[int, str, int] | None:
+    """A cell's number and text, and where this code starts in it. IPython keeps no such record."""
+    shell = sys.modules["IPython"].get_ipython()
+    for number, typed in reversed([*enumerate(shell.history_manager.input_hist_raw)]):
+        parts = [*_TIMED.finditer(typed)]
+        if code.co_name == "<module>":  # not a function, so it is in the cell that is running
+            only = parts[0] if len(parts) == 1 else None
+            return only and (number, typed, only.start(only.lastindex or 0))
+        for part in parts:
+            with suppress(SyntaxError):
+                source = shell.transform_cell(part[part.lastindex or 0])
+                if _defines(shell.compile(source, code.co_filename, "exec"), code):
+                    return number, typed, part.start(part.lastindex or 0)
+    return None
+
+
+def _defines(outer: CodeType, code: CodeType) -> bool:
+    return any(c == code or _defines(c, code) for c in outer.co_consts if isinstance(c, CodeType))
 
 
 def _cell_of(filename: str) -> tuple[str, int] | None:

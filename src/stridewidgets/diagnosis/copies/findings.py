@@ -7,11 +7,12 @@ from functools import cache
 from math import prod
 from typing import Literal, TypeAlias
 
+from ...core.frames import Line
 from ...core.layout import Layout
 from ...core.wording import format_bytes, why_no_view, why_not_contiguous, why_reordered
 from .lines import LineLog
 from .profiler import MOVERS, Move
-from .sources import Line, Origin, Stack, origin_of, outside_torch
+from .sources import Origin, Stack, origin_of, outside_torch
 
 Kind: TypeAlias = Literal["layout", "cast", "transfer", "clone", "move"]
 
@@ -50,7 +51,7 @@ class Copy:
 
 def findings(moves: Iterable[Move], lines: LineLog) -> list[Copy]:
     """Equal moves from one line become one `Copy`. The most bytes come first."""
-    read = cache(Line.read)
+    read = cache(Line.of)
     groups: dict[tuple[Origin, Kind, object], list[Move]] = defaultdict(list)
     for move in moves:
         if kind := _kind(move):

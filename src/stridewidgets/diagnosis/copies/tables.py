@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...pictures.svg import safe
+from ...core.text import safe
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 8px;max-width:none"
 _RULE = "border-top:1px solid #8b93a3"

@@ -1,11 +1,7 @@
-"""Makes plain `pytest` validate the notebooks. As `addopts`, these options would stop the other
-tests from running on a machine without nbval."""
+from importlib.util import find_spec
+
+# Lets `pytest notebooks` compare outputs as `stridewidgets check notebooks` does.
+pytest_plugins = ["stridewidgets.workshop.checking.nbval_settings"] if find_spec("nbval") else []
 
 # These hold no doctest, and collecting one would mean importing them.
 collect_ignore = ["conftest.py", "tests/conftest.py", "tests/browser.py"]
-
-
-def pytest_configure(config):
-    config.option.nbval = True
-    config.option.nbval_current_env = True
-    config.option.nbval_sanitize_with = str(config.rootpath / "tests" / "nbval-sanitise.cfg")

@@ -15,7 +15,7 @@ dependencies:
   - jupyterlab>=4.2
   - einops>=0.8
   - safetensors>=0.4
-  # `pytest notebooks` checks every lesson in this environment
+  # `stridewidgets check notebooks` checks every lesson in this environment
   - pytest>=8
   - nbval>=0.11
   - pip

@@ -1,9 +1,9 @@
 """Set up a virtual environment in .venv, then open the course or run its tests.
 
 python3 run.py [JUPYTER OPTIONS]      open your copy of the course in JupyterLab
-python3 run.py test [PYTEST OPTIONS]  run the tests
+python3 run.py test [PYTEST OPTIONS]  run the tests; with no options, check the lessons too
 python3 run.py setup                  only install, with the test tools
-python3 run.py doctor                 any `stridewidgets` command: lab, copy, doctor, export
+python3 run.py doctor                 any `stridewidgets` command: lab, copy, doctor, check, export
 """
 
 import os
@@ -36,6 +36,7 @@ def install(for_tests: bool) -> None:
 
 
 def hand_over(arguments: list[str], folder: Path) -> int:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit "ignore"
     child = subprocess.Popen([PYTHON, "-m", *arguments], cwd=folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the child, which decides
     signal.signal(signal.SIGTERM, lambda *_: child.terminate())
@@ -49,13 +50,16 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0
-    if command not in (None, "test", "setup", "lab", "copy", "doctor", "export"):
+    if command not in (None, "test", "setup", "lab", "copy", "doctor", "check", "export"):
         sys.exit(f"There is no command {command!r}.\n\n{__doc__}")
     install(for_tests=command in ("test", "setup"))
     if command == "setup":
         return 0
     if command == "test":
-        return hand_over(["pytest", *arguments[1:]], ROOT)
+        status = hand_over(["pytest", *arguments[1:]], ROOT)
+        if arguments[1:] or status not in (0, 1):  # some tests only, or interrupted
+            return status
+        return hand_over(["stridewidgets", "check", "notebooks"], ROOT) or status
     if command is None:
         arguments = ["lab", str(ROOT / "stridewidgets-course"), *arguments]
     return hand_over(["stridewidgets", *arguments], Path.cwd())

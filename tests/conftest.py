@@ -1,7 +1,9 @@
 """Shared fixtures. Jupyter and Playwright load only when a test asks for them, so that the other
 tests run on a machine that has neither."""
 
+import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +22,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "chromium" in getattr(item, "fixturenames", ()):
             item.add_marker("browser")
+
+
+@pytest.fixture
+def first_edition(tmp_path):
+    """A learner's folder from release 0.1.0, less the outputs."""
+    import nbformat
+    from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+    def cell(markdown=None, code=None, raises=False):
+        if code is None:
+            return new_markdown_cell(markdown)
+        return new_code_cell(code, metadata={"tags": ["raises-exception"] * raises})
+
+    lessons = json.loads((Path(__file__).parent / "data" / "lessons-0.1.0.json").read_bytes())
+    for name, cells in lessons.items():
+        nbformat.write(new_notebook(cells=[cell(**each) for each in cells]), tmp_path / name)
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

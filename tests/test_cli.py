@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -11,49 +10,7 @@ from playwright.sync_api import expect
 
 from stridewidgets import timing
 from stridewidgets.workshop.cli import main
-from stridewidgets.workshop.course import START, lessons
-
-
-def contents(paths):
-    return {path.name: path.read_bytes() for path in paths}
-
-
-def test_copy_keeps_the_learners_work_and_restores_what_is_missing(tmp_path):
-    folder = tmp_path / "my course" / "été"
-    assert main(["copy", str(folder)]) == 0
-    assert contents(folder.iterdir()) == contents(lessons())
-    mine = {START: b"", "notes.txt": b"mine"}
-    for name, text in mine.items():
-        (folder / name).write_bytes(text)
-    (folder / lessons()[-1].name).unlink()
-    assert main(["copy", str(folder)]) == 0
-    assert contents(folder.iterdir()) == contents(lessons()) | mine
-
-
-def test_interrupted_copy_leaves_no_half_lesson(tmp_path, monkeypatch):
-    def half(source, target):
-        target.write_bytes(source.read_bytes()[:100])
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(shutil, "copyfile", half)
-        assert main(["copy", str(tmp_path)]) == 130
-    assert list(tmp_path.iterdir()) == []
-    assert main(["copy", str(tmp_path)]) == 0
-    assert contents(tmp_path.iterdir()) == contents(lessons())
-
-
-def test_default_folder_is_not_nested_in_itself(tmp_path, monkeypatch):
-    for folder in (tmp_path, tmp_path / "stridewidgets-course"):
-        monkeypatch.chdir(folder)
-        assert main(["copy"]) == 0
-    assert list(tmp_path.rglob(START)) == [tmp_path / "stridewidgets-course" / START]
-
-
-def test_file_in_place_of_a_folder(tmp_path, capsys):
-    (tmp_path / "notes").touch()
-    assert main(["copy", str(tmp_path / "notes")]) == 1
-    assert "is a file; name a folder" in capsys.readouterr().err
+from stridewidgets.workshop.course import START
 
 
 def test_lab_passes_options_on_and_lets_them_win(tmp_path, monkeypatch):

@@ -16,16 +16,14 @@ class SavedAsItStands:
     """List this before the widget's base class, and call `_picture_changed` after each change."""
 
     _repr_mimebundle_: Callable[..., Any]
-    _carrier: DisplayHandle | None = None
+    _carriers: tuple[DisplayHandle, ...] = ()
 
     def _ipython_display_(self) -> None:
         data, metadata = self._repr_mimebundle_()
         display(data, metadata=metadata, raw=True)
-        self._carrier = self._carrier or DisplayHandle()
-        self._carrier.display({}, metadata={LATEST: {}}, raw=True)
+        self._carriers += (display({}, metadata={LATEST: {}}, raw=True, display_id=True),)
 
     def _picture_changed(self) -> None:
-        if self._carrier:
+        for carrier in self._carriers:
             data, metadata = self._repr_mimebundle_()
-            latest = {"data": data, "metadata": metadata}
-            self._carrier.update({}, metadata={LATEST: latest}, raw=True)
+            carrier.update({}, metadata={LATEST: {"data": data, "metadata": metadata}}, raw=True)

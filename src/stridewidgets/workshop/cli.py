@@ -9,8 +9,6 @@ from pathlib import Path
 
 from . import course
 
-DEFAULT_FOLDER = Path("stridewidgets-course")
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -34,6 +32,10 @@ def _run(options: argparse.Namespace, jupyter_options: list[str]) -> int:
         from .doctor import examine
 
         return 0 if examine() else 1
+    if options.command == "check":
+        from .checking import check
+
+        return 0 if check(options.places, options.store) else 1
     if options.command == "export":
         from .export import export
 
@@ -43,7 +45,7 @@ def _run(options: argparse.Namespace, jupyter_options: list[str]) -> int:
 
         serve(options.folder, jupyter_options)
     else:
-        print(course.copy_course(options.folder))
+        print(course.copy_course(options.folder, options.update))
     return 0
 
 
@@ -69,10 +71,20 @@ def _parser() -> argparse.ArgumentParser:
             metavar="FOLDER",
             nargs="?",
             type=Path,
-            default=Path() if Path(course.START).exists() else DEFAULT_FOLDER,
-            help=f"default: this folder if it holds the course, else ./{DEFAULT_FOLDER}",
+            default=course.default_folder(),
+            help=f"default: this folder if it holds the course, else ./{course.FOLDER}",
         )
+    copy.add_argument(
+        "--update",
+        action="store_true",
+        help="bring the new version of each lesson that is out of date, and keep yours as my-NAME",
+    )
     command("doctor", "check that this machine can run the course")
+    check = command("check", "run notebooks, and compare their outputs with the stored ones")
+    check.add_argument(
+        "places", metavar="FOLDER", nargs="+", type=Path, help="a folder, or a single notebook"
+    )
+    check.add_argument("--store", action="store_true", help="store the outputs instead")
     export = command("export", "run the course and write it as web pages that work offline")
     export.add_argument("folder", metavar="FOLDER", type=Path, help="where the pages go")
     export.add_argument(

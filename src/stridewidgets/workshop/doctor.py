@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from importlib import metadata
+from pathlib import Path
 from textwrap import indent
 
 
@@ -91,7 +92,7 @@ def _walk() -> str:
 
     cell = new_code_cell("import torch, stridewidgets as sw; sw.walk(torch.eye(2, 3).t())")
     notebook = new_notebook(cells=[cell])
-    run(notebook)
+    run(notebook, Path())
     shown = notebook.cells[0].outputs[-1].get("data", {})
     if WIDGET_VIEW not in shown:
         raise RuntimeError("the kernel showed no widget")

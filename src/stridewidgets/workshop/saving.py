@@ -1,7 +1,8 @@
 """Make a notebook's outputs readable once its kernel has gone.
 
 A saved widget view reopens as "model not found", and JupyterLab hides SVG in a notebook that it
-does not trust. So the view is dropped, and each SVG gets a PNG twin.
+does not trust. So the view is dropped, and each SVG gets a PNG twin. This module is also the
+Jupyter server extension that does so on every save.
 """
 
 import re
@@ -12,6 +13,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from ..core.outputs import LATEST, OURS
+
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 SVG, PNG = "image/svg+xml", "image/png"
 
@@ -20,33 +23,57 @@ _LARGEST = 10_000_000  # pixels before zooming; a learner's own SVG can be any s
 _LENGTH = r'<svg\b[^>]*?\s{}="(\d+(?:\.\d+)?)(px|pt)?"'
 
 
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(server: Any) -> None:
+    """Installing the package enables this, through jupyter-config/. Other hooks run as before."""
+    server.contents_manager.register_pre_save_hook(before_save)
+
+
 def before_save(model: dict[str, Any], **_: object) -> None:
-    """Jupyter's `pre_save_hook`."""
+    """Jupyter's `pre_save_hook`. It changes this package's outputs and nothing else."""
     if model.get("type") != "notebook" or not model.get("content"):
         return
-    for output in _rich_outputs(model["content"]):
-        data = output["data"]
-        if WIDGET_VIEW in data and data.keys() <= {WIDGET_VIEW, "text/plain"}:
-            text = "".join(data.get("text/plain", ""))
-            data["text/plain"] = f"{text}\n(Run this cell again to use the widget.)".lstrip()
-    freeze(model["content"])
+    for outputs in _output_lists(model["content"]):
+        widget: dict[str, Any] = {}
+        for output in outputs:
+            metadata = output.get("metadata", {})
+            if OURS in metadata:
+                widget = output
+            widget.update(metadata.get(LATEST, {}))
+        _drop_carriers(outputs)
+        for output in outputs:
+            if OURS in output.get("metadata", {}):
+                _still(output)
 
 
 def freeze(notebook: dict[str, Any]) -> None:
-    """Replace each live widget with its picture or its text, in place."""
+    """Replace every widget, whoever made it, with its first picture or its text. For publishing."""
     notebook["metadata"].pop("widgets", None)
-    for output in _rich_outputs(notebook):
-        data, metadata = output["data"], output.setdefault("metadata", {})
-        data.pop(WIDGET_VIEW, None)
-        metadata.pop(WIDGET_VIEW, None)
-        if SVG in data and PNG not in data and (twin := _rasterise("".join(data[SVG]))):
-            data[PNG], width = twin
-            metadata[PNG] = {"width": width}  # with no height, it shrinks in a narrow window
+    for outputs in _output_lists(notebook):
+        _drop_carriers(outputs)
+        for output in outputs:
+            if "data" in output:
+                _still(output)
 
 
-def _rich_outputs(notebook: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for cell in notebook["cells"]:
-        yield from (output for output in cell.get("outputs", ()) if "data" in output)
+def _output_lists(notebook: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
+    return (cell["outputs"] for cell in notebook.get("cells", ()) if "outputs" in cell)
+
+
+def _drop_carriers(outputs: list[dict[str, Any]]) -> None:
+    outputs[:] = [output for output in outputs if LATEST not in output.get("metadata", {})]
+
+
+def _still(output: dict[str, Any]) -> None:
+    data, metadata = output["data"], output.setdefault("metadata", {})
+    data.pop(WIDGET_VIEW, None)
+    metadata.pop(WIDGET_VIEW, None)
+    if SVG in data and PNG not in data and (twin := _rasterise("".join(data[SVG]))):
+        data[PNG], width = twin
+        metadata[PNG] = {"width": width}  # with no height, it shrinks in a narrow window
 
 
 @lru_cache(maxsize=256)  # every autosave brings the same pictures again

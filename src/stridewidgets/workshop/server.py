@@ -27,7 +27,7 @@ def serve(folder: Path, jupyter_options: Sequence[str]) -> None:
         ("ServerApp", "root_dir"): folder.resolve(),
         ("ServerApp", "allow_root"): True,  # a container or a rented GPU often has no other user
         ("LabApp", "default_url"): f"/lab/tree/{START}",
-        ("ContentsManager", "pre_save_hook"): "stridewidgets.workshop.saving.before_save",
+        ("ServerApp", "jpserver_extensions"): "stridewidgets.workshop.saving=True",
     }
     ours = [
         f"--{owner}.{name}={value}"

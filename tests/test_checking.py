@@ -1,0 +1,161 @@
+"""`stridewidgets check`, as an author with a folder of their own meets it."""
+
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from stridewidgets.workshop.checking.links import broken_links
+from stridewidgets.workshop.checking.rules import faults, is_compared
+from stridewidgets.workshop.cli import main
+from stridewidgets.workshop.running import read
+from stridewidgets.workshop.saving import PNG, SVG, WIDGET_VIEW
+
+
+def write(path, *cells, **metadata):
+    cells = [new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    nbformat.write(new_notebook(cells=cells, metadata=metadata), path)
+    return path
+
+
+def test_lesson_with_timings_and_reports_is_stored_and_passes_with_no_tags(tmp_path, capsys):
+    (tmp_path / "beside.py").write_text("SIDE = 3")
+    (tmp_path / "figure.png").touch()
+    (tmp_path / "conftest.py").write_text("raise SystemExit('not ours to load')")
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    lesson = write(
+        tmp_path / "my leçon.ipynb",
+        new_markdown_cell("# Mine\n![a figure](figure.png) costs \\$1 or \\$2. [Up](#Mine)"),
+        "import ipywidgets, torch, stridewidgets as sw\nfrom beside import SIDE",
+        "x = torch.arange(6.0).view(2, SIDE)\nsw.walk(x.t())",
+        "sw.explore(x)",
+        "\nwith sw.find_copies() as report:\n    x.t().contiguous()\nreport",
+        "print(report)",
+        "sw.explain(lambda: x.t().view(-1))",
+        "x;",
+        "timing = sw.compare({'view': x.t, 'copy': x.clone})\ntiming",
+        "print(timing)",
+        "timing.medians",
+        "sw.sweep(lambda n: {'ones': lambda: torch.ones(n)}, [1, 2])",
+        "ipywidgets.interact(lambda n: print(n), n=2);",
+        new_code_cell("1 / 0", metadata={"tags": ["raises-exception"]}),
+        "",
+        authors=[{"name": "Ada"}],
+    )
+    assert main(["check", "--store", str(tmp_path)]) == 0, capsys.readouterr().out
+    notebook = read(lesson)
+    assert notebook.metadata.authors == [{"name": "Ada"}]
+    for cell in notebook.cells[2:4]:
+        (output,) = cell.outputs
+        assert output.data.keys() == {SVG, PNG, "text/plain"}
+    assert main(["check", str(lesson)]) == 0, capsys.readouterr().out
+    assert "passed: 13 cells run, 8 compared" in capsys.readouterr().out
+
+
+def ran(source="x", *outputs, tags=(), number=1):
+    metadata = {"tags": [*tags]}
+    return new_code_cell(source, execution_count=number, outputs=[*outputs], metadata=metadata)
+
+
+def printed(text):
+    return new_output("stream", text=text)
+
+
+def test_each_failure_names_its_notebook_and_its_cell(tmp_path, capsys):
+    write(tmp_path / "good.ipynb", ran("print(1)", printed("1\n")))
+    write(tmp_path / "stale.ipynb", ran("x = 2"), ran("print(x)", printed("1\n"), number=2))
+    write(tmp_path / "raises.ipynb", ran("x = 1 / 0"), ran("print(x)", number=2))
+    write(tmp_path / "dies.ipynb", ran("import os; os._exit(1)"))
+    (tmp_path / "torn.ipynb").write_text("{")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(["check", str(tmp_path)]) == 1
+    report = capsys.readouterr().out
+    common = (
+        "FAIL raises.ipynb: cell [1] (x = 1 / 0) raised ZeroDivisionError",
+        "FAIL dies.ipynb: cell [1] (import os; os._exit(1)) killed the kernel",
+        "torn.ipynb is not a notebook",
+    )
+    for words in (
+        *common,
+        "FAIL stale.ipynb: cell [2] (print(x)) gives other outputs than the stored ones",
+        "stdout stored: '1\\n'",
+        "stdout now:    '2\\n'",
+        "4 of 5 notebooks failed: dies.ipynb, raises.ipynb, stale.ipynb, torn.ipynb",
+    ):
+        assert words in report
+    assert "NameError" not in report
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    assert main(["check", "--store", str(tmp_path)]) == 1
+    report = capsys.readouterr().out
+    assert [words for words in common if words not in report] == []
+    changed = [path.name for path in tmp_path.iterdir() if path.read_bytes() != before[path]]
+    assert sorted(changed) == ["good.ipynb", "stale.ipynb"]
+    assert read(tmp_path / "stale.ipynb").cells[1].outputs == [printed("2\n")]
+
+
+def test_store_keeps_an_edit_made_while_it_ran(tmp_path, capsys):
+    lesson = write(tmp_path / "a.ipynb", "_ = open('a.ipynb', 'w').write('edited')")
+    assert main(["check", "--store", str(lesson)]) == 1
+    assert "edited while it ran" in capsys.readouterr().out
+    assert lesson.read_text() == "edited"
+
+
+@pytest.mark.parametrize("place", [".", "absent", "notes.txt"])
+def test_nothing_to_check_is_a_failure(place, tmp_path, capsys):
+    (tmp_path / "notes.txt").touch()
+    assert main(["check", str(tmp_path / place)]) == 1
+    assert str(tmp_path / place) in capsys.readouterr().err
+
+
+def test_says_what_to_install(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "nbval", None)
+    assert main(["check", str(write(tmp_path / "a.ipynb", "1"))]) == 1
+    assert "-m pip install nbval" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("cell", "fault"),
+    [
+        (new_code_cell("x"), "not run"),
+        (ran(number=2), "out of order"),
+        (ran(tags=["raises-exception"]), "raised nothing"),
+        (ran("x", new_output("error", ename="E", evalue="", traceback=[])), "without the tag"),
+        (ran("x.stride()", tags=["nbval-ignore-output"]), "times nothing"),
+        (ran(tags=["nbval-skip"]), "hidden from nbval"),
+        (ran("# NBVAL_IGNORE_OUTPUT"), "hidden from nbval"),
+        (ran("x", new_output("display_data", {WIDGET_VIEW: {}})), "widget view"),
+        (ran("x", new_output("display_data", {SVG: "<svg/>"})), "untrusted"),
+        (ran("x", new_output("display_data", {"text/html": "<svg/>"})), "untrusted"),
+        (ran("x", new_output("stream", name="stderr", text="careful")), "warning: careful"),
+        (ran("x", printed("in /home/ada/model.py")), "path"),
+        (ran("x", printed("<Walk object at 0x7f00>")), "address"),
+        (new_markdown_cell("the sum $i s_0 + j s_1$"), "LaTeX"),
+        (new_markdown_cell("![](gone.png)"), "broken link: gone.png"),
+    ],
+)
+def test_what_nbval_lets_through_is_found(cell, fault, tmp_path):
+    (found,) = faults(tmp_path / "a.ipynb", new_notebook(cells=[cell]))
+    assert found.startswith("a.ipynb: ") and "cell [1]" in found and fault in found
+
+
+@pytest.mark.parametrize(
+    ("cell", "compared"),
+    [
+        (ran("%timeit x", printed("12.3 ns ± 1 ns per loop")), False),
+        (ran("report", printed("2 copies, 24 B, 3% of the time")), True),
+        (ran("compare(a, b)", printed("4 slots, 2 steps, 3 users")), True),
+    ],
+)
+def test_only_a_timing_goes_uncompared(cell, compared):
+    assert is_compared(cell) == compared
+
+
+def test_broken_links_are_found(tmp_path):
+    prose = "# Two `runs`\n[a](#Two-runs) [b](#two-runs) [c](page.md#why-then) [d](gone.ipynb)"
+    text = "# Why, then?\n[a](#why-then) [b](lesson.ipynb#Two-runs) [c](#no) ![d](no.png)"
+    lesson, page = write(tmp_path / "lesson.ipynb", new_markdown_cell(prose)), tmp_path / "page.md"
+    page.write_text(text)
+    assert list(broken_links(prose, lesson)) == ["#two-runs", "gone.ipynb"]
+    assert list(broken_links(text, page)) == ["#no", "no.png"]

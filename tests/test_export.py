@@ -1,86 +1,203 @@
+"""The exported folder and the text of its pages. test_export_in_browser.py reads them."""
+
+import base64
+from pathlib import Path
+
 import nbformat
 import pytest
-from browser import expect_walk_to_play, serious_violations
+from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
-from playwright.sync_api import expect
+from PIL import Image
 
 from stridewidgets.workshop.cli import main
 
-HOSTILE = "</script><img src=x onerror=alert(1)> $x_1$"
+# What version 0.1.0 wrote, less its styles and its cells.
+FIRST_EDITION = """<!DOCTYPE html>
+
+<html lang="en">
+<head>
+<meta charset="utf-8"/>
+<meta content="stridewidgets" name="generator"/>
+<title>Old · stridewidgets</title>
+</head><body>
+<nav aria-label="Lessons" class="contents">
+<b>stridewidgets</b>
+<a aria-current="page" href="{}">Old</a>
+</nav>
+<main>
+</main>
+</body></html>"""
 
 
-def write(path, prose, *code):
-    cells = [new_markdown_cell(prose), *map(new_code_cell, code)]
-    for cell in cells:
-        cell.metadata.tags = ["raises-exception"] if "# expected" in cell.source else []
-    nbformat.write(new_notebook(cells=cells), path)
+def write(path, *cells):
+    """The first string is prose and the others are code."""
+    made = [
+        (new_code_cell if at else new_markdown_cell)(cell) if isinstance(cell, str) else cell
+        for at, cell in enumerate(cells)
+    ]
+    nbformat.write(new_notebook(cells=made), path)
+
+
+def tagged(cell, tag):
+    cell.metadata.tags = [tag]
+    return cell
+
+
+def export(source, *options):
+    return main(["export", str(source / "site"), "--notebooks", str(source), *options])
+
+
+def files(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+def parsed(path):
+    return BeautifulSoup(path.read_text("utf-8"), "html.parser")
+
+
+def content(address):
+    return base64.b64decode(address.partition(";base64,")[2])
+
+
+def test_a_finished_export_holds_the_current_lessons_and_keeps_other_files(tmp_path, capsys):
+    site = tmp_path / "site"
+    write(tmp_path / "0-a.ipynb", "# Old")
+    write(tmp_path / "3-the answers.ipynb", "# Answers")
+    assert export(tmp_path) == 0
+    assert "[2/2]" in capsys.readouterr().out
+    mine = {
+        "CNAME": b"example.org",
+        "4-notes.html": b"\xff<p>stridewidgets",
+        "5-copy.html": (site / "3-the answers.html").read_bytes(),
+    }
+    for name, data in mine.items():
+        (site / name).write_bytes(data)
+    (site / "folder.html").mkdir()
+
+    (tmp_path / "3-the answers.ipynb").unlink()
+    write(tmp_path / "0-a.ipynb", "# New")
+    assert export(tmp_path) == 0
+    assert "3-the answers.html" in capsys.readouterr().out
+    assert files(site).keys() == {"index.html", "0-a.html", "folder.html", *mine}
+    assert mine.items() <= files(site).items()
+    assert parsed(site / "index.html").title.string == "New · stridewidgets"
+
+
+@pytest.mark.parametrize(
+    "mark",
+    ['content="stridewidgets" name="generator"/', "name=generator content='stridewidgets'"],
+)
+def test_a_site_of_the_first_edition_is_updated(tmp_path, mark):
+    site = tmp_path / "site"
+    site.mkdir()
+    old = FIRST_EDITION.replace('content="stridewidgets" name="generator"/', mark)
+    for name, address in [("index", "0-a"), ("0-a", "0-a"), ("1-b c", "1-b%20c")]:
+        (site / f"{name}.html").write_text(old.format(f"{address}.html"), "utf-8")
+    write(tmp_path / "0-a.ipynb", "# New")
+    assert export(tmp_path) == 0
+    assert [parsed(site / name).h1.string for name in files(site)] == ["New", "New"]
+
+
+def test_a_failed_export_leaves_the_earlier_site_whole(tmp_path, capsys, monkeypatch):
+    write(tmp_path / "0-a.ipynb", "# Old")
+    write(tmp_path / "1-gone.ipynb", "# Gone")
+    assert export(tmp_path) == 0
+    before = files(tmp_path / "site")
+    (tmp_path / "1-gone.ipynb").unlink()
+    write(tmp_path / "0-a.ipynb", "# New")
+
+    def fails_with(*words):
+        assert export(tmp_path) == 1
+        message = capsys.readouterr().err
+        assert all(word in message for word in words), message
+        assert files(tmp_path / "site") == before
+
+    write(tmp_path / "2-b.ipynb", "# B", "1 / 0")
+    fails_with("2-b.ipynb", "ZeroDivisionError")
+    write(tmp_path / "2-b.ipynb", "![](missing.png)")
+    fails_with("2-b.ipynb", "missing.png")
+    (tmp_path / "2-b.ipynb").write_text("not JSON")
+    fails_with("2-b.ipynb is not a notebook")
+
+    def fill_the_disk(path, *arguments, write_text=Path.write_text, **options):
+        if path.name == "2-b.html":
+            raise OSError("No space left on device")
+        return write_text(path, *arguments, **options)
+
+    write(tmp_path / "2-b.ipynb", "# B")
+    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    fails_with("No space left")
+
+
+def test_bad_folders_are_refused_before_anything_runs(tmp_path, capsys):
+    assert export(tmp_path) == 1
+    assert "holds no lessons" in capsys.readouterr().err
+    write(tmp_path / "0-a.ipynb", "# A", "open('ran', 'w')")
+    (tmp_path / "site").touch()
+    assert export(tmp_path) == 1
+    assert "site is a file" in capsys.readouterr().err
+    (tmp_path / "site").unlink()
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/index.html").write_text("my home page")
+    assert export(tmp_path) == 1
+    assert "index.html is not from an export" in capsys.readouterr().err
+    assert files(tmp_path / "site") == {"index.html": b"my home page"}
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    source = tmp_path_factory.mktemp("lessons")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lessons")
+    (folder / "figures").mkdir()
+    Image.new("RGB", (3, 2), "red").save(folder / "figures/a fig.png")
+    (folder / "beside.py").write_text("WORD = 'from the module'")
+    picture = base64.b64encode((folder / "figures/a fig.png").read_bytes()).decode()
+    attached = new_markdown_cell("![attached](attachment:pasted.png)")
+    attached.attachments = {"pasted.png": {"image/png": picture}}
     write(
-        source / "00-first.ipynb",
-        "# First <b> lesson\nSee [the runs](01-second%20part.ipynb#Two-runs), `01-second.ipynb`.",
-        "import ipywidgets, torch, stridewidgets as sw",
-        f"sw.walk(**{{{HOSTILE!r}: torch.arange(6).view(2, 3).t()}})",
-        "sw.walk(torch.arange(4))",
-        'sw.predict("x.t().reshape(-1)", x=torch.eye(2, 3))',
-        "ipywidgets.IntSlider(3)",
-        "torch.eye(2).t().view(-1)  # expected",
+        folder / "0-a.ipynb",
+        '# The `first` <lesson\n\nIt says "why",\nin `two` lines.\n\n## Part\n\n## Part\n<div>',
+        new_markdown_cell('![markdown](figures/a%20fig.png) <img src="./figures/a fig.png">'),
+        attached,
+        tagged(new_markdown_cell("## Keys\nPress Shift+Enter."), "notebook-only"),
+        tagged(new_code_cell("import beside; 'unseen'"), "notebook-only"),
+        "print(beside.WORD, '<b>')",
+        "from IPython.display import Image\nImage(url='figures/a fig.png')",
+        "Image('figures/a fig.png')",
+        "import ipywidgets\nipywidgets.interact(lambda n: n, n=3);",
+        tagged(new_code_cell("import json; json.loads('')"), "raises-exception"),
     )
-    write(source / "01-second part.ipynb", "# Second\n## Two runs")
-    assert main(["export", str(source / "site"), "--notebooks", str(source)]) == 0
-    return source / "site"
+    assert export(folder, "--install", "git+https://example.org/course") == 0
+    return folder
 
 
-def test_pages_work_with_the_network_off(site, page):
-    page.context.set_offline(True)
-    page.goto((site / "index.html").as_uri())
-    first, second = page.locator(".sw-walk").all()
-    still = second.locator(".sw-count").inner_text()
-    expect_walk_to_play(first)
-    expect(second.locator(".sw-count")).to_have_text(still)
-    page.get_by_role("button", name="copy", exact=True).click()
-    expect(page.get_by_role("button", name="✓ copy")).to_be_visible()
-    expect(page.locator("img[src=x]")).to_have_count(0)
-    expect(page.get_by_text("In JupyterLab, this is a live widget.")).to_have_count(1)
-    expect(page.locator(".error")).to_contain_text("RuntimeError: view size is not compatible")
-    assert page.title().startswith("First <b> lesson")
-    assert serious_violations(page, "html") == []
-
-    page.get_by_role("link", name="the runs").click()
-    expect(page.locator(":target")).to_contain_text("Two runs")
-    page.locator("a[rel=prev]").click()
-    expect(page.locator("[aria-current]")).to_have_text("First <b> lesson")
-    expect(page.get_by_text("01-second.ipynb", exact=True)).to_be_visible()
+def test_images_are_inside_the_page(source):
+    images = parsed(source / "site/0-a.html").select("main img")
+    expected = (source / "figures/a fig.png").read_bytes()
+    assert [content(image["src"]) for image in images] == [expected] * 5
 
 
-def test_pages_name_no_folder_of_this_machine(site):
-    assert "site-packages" not in (site / "00-first.html").read_text("utf-8")
+def test_outputs_are_shown_and_name_no_folder_of_this_machine(source):
+    page = parsed(source / "site/0-a.html")
+    assert page.select_one("pre.text").string == "from the module <b>"
+    assert page.select_one("pre.error").string.startswith("JSONDecodeError: Expecting value")
+    assert "a widget that needs Python" in page.select_one(".note").get_text()
+    assert "decoder.py" not in str(page) and str(source) not in str(page)
 
 
-def test_export_replaces_only_its_own_pages(tmp_path, capsys):
-    command = ["export", str(tmp_path), "--notebooks", str(tmp_path)]
-    for title in ("Old", "New"):
-        write(tmp_path / "00-a.ipynb", f"# {title}")
-        assert main(command) == 0
-        assert f"<title>{title}" in (tmp_path / "index.html").read_text("utf-8")
-    (tmp_path / "index.html").write_text("my home page")
-    assert main(command) == 1
-    assert "index.html is not from an export" in capsys.readouterr().err
-    assert (tmp_path / "index.html").read_text() == "my home page"
+def test_a_page_has_a_preview_and_contents(source):
+    page = parsed(source / "site/0-a.html")
+    assert page.select_one("[property='og:title']")["content"] == "The first <lesson"
+    for preview in ("[property='og:description']", "[name=description]"):
+        assert page.select_one(preview)["content"] == 'It says "why", in two lines.'
+    assert [link["href"] for link in page.select(".sections a")] == ["#Part", "#Part-2"]
+    assert 'pip install "git+https://example.org/course"' in page.footer.get_text()
 
 
-def test_bad_lessons_are_named(tmp_path, capsys):
-    command = ["export", str(tmp_path / "site"), "--notebooks", str(tmp_path)]
-    assert main(command) == 1
-    assert "holds no lessons" in capsys.readouterr().err
-    (tmp_path / "00-a.ipynb").write_text("not JSON")
-    assert main(command) == 1
-    assert "00-a.ipynb is not a notebook" in capsys.readouterr().err
-    write(tmp_path / "00-a.ipynb", "# A", "1 / 0")
-    assert main(command) == 1
-    message = capsys.readouterr().err
-    assert "00-a.ipynb" in message
-    assert "ZeroDivisionError" in message
+def test_notebook_only_cells_are_in_the_download_and_off_the_page(source):
+    page = parsed(source / "site/0-a.html")
+    assert "Shift+Enter" not in page.get_text() and "unseen" not in page.get_text()
+    link = page.select_one("a[download='0-a.ipynb']")
+    notebook = nbformat.reads(content(link["href"]).decode(), 4)
+    nbformat.validate(notebook)
+    assert notebook.cells == nbformat.read(source / "0-a.ipynb", 4).cells

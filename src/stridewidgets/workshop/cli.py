@@ -37,9 +37,9 @@ def _run(options: argparse.Namespace, jupyter_options: list[str]) -> int:
 
         return 0 if check(options.places, options.store) else 1
     if options.command == "export":
-        from .export import export
+        from .export.site import export
 
-        export(options.notebooks, options.folder)
+        export(options.notebooks, options.folder, options.install)
     elif options.command == "lab":
         from .server import serve
 
@@ -93,5 +93,10 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         default=course.SOURCE,
         help="export your own copy of the course",
+    )
+    export.add_argument(
+        "--install",
+        metavar="PACKAGE",
+        help="what the pages tell readers to give to pip, such as git+https://...",
     )
     return parser

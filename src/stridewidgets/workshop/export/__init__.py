@@ -1,0 +1,1 @@
+"""`stridewidgets export`: the lessons as web pages that need no network and no kernel."""

@@ -1,0 +1,68 @@
+// A box over the error index, which is a table whose every row has a `message` and then a link.
+{
+  const isIndex = (table) =>
+    [...table.tBodies[0]?.rows ?? [null]].every((row) => row?.querySelector("td:first-child > code:first-child") && row.querySelector("td + td a"));
+  const table = [...document.querySelectorAll(".prose table")].find(isIndex);
+
+  // Real messages put sizes and names between the words, so compare pairs of neighbouring words.
+  const words = (text) => text.toLowerCase().match(/\p{L}+/gu) ?? [];
+  const pairs = (list) => new Set(list.slice(1).map((word, at) => `${list[at]} ${word}`));
+
+  function likeness(message, pasted) {
+    const parts = message.split(/\.\.\.|…/).map(words);
+    const single = pasted.length === 1 || parts.every((part) => part.length < 2);
+    const ours = new Set(single ? parts.flat() : parts.flatMap((part) => [...pairs(part)]));
+    const theirs = single ? new Set(pasted) : pairs(pasted);
+    const shared = [...ours].filter((item) => theirs.has(item)).length;
+    // Either may be a piece of the other: a whole traceback, or a few remembered words.
+    return shared >= Math.min(5, 0.7 * ours.size, 0.7 * theirs.size) ? shared : 0;
+  }
+
+  function matches(text) {
+    const pasted = words(text);
+    const found = [...table.tBodies[0].rows].flatMap((row) =>
+      [...row.cells[0].querySelectorAll("code")].map((message) => ({
+        message,
+        link: row.querySelector("td + td a"),
+        score: likeness(message.textContent, pasted),
+      })),
+    );
+    return found.filter(({ score }) => score).sort((a, b) => b.score - a.score).slice(0, 3);
+  }
+
+  if (table) {
+    table.parentElement.insertAdjacentHTML(
+      "beforebegin",
+      `<div class="finder" role="search"><label for="pasted-error">Paste your error message</label>
+      <textarea id="pasted-error" rows="2" spellcheck="false" autocapitalize="off"
+        placeholder="One line, or the whole traceback"></textarea><div role="status"></div></div>`,
+    );
+    const [, box, status] = document.querySelector(".finder").children;
+    const line = (...parts) => {
+      const made = document.createElement("p");
+      made.append(...parts);
+      return made;
+    };
+    box.oninput = () => {
+      const lines = matches(box.value).map(({ message, link }) =>
+        line(link.cloneNode(true), " explains ", message.cloneNode(true)),
+      );
+      if (box.value.trim() && !lines.length) lines.push(line("That is not one of the messages below."));
+      status.replaceChildren(...lines);
+    };
+    box.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey) return;
+      event.preventDefault();
+      status.querySelector("a")?.click();
+    };
+    // A reader who arrives with the error on the clipboard need not find the box first.
+    document.addEventListener("paste", (event) => {
+      if (event.target.closest?.("input, textarea")) return;
+      event.preventDefault();
+      box.value = event.clipboardData.getData("text");
+      box.oninput();
+      box.focus();
+      box.scrollIntoView({ block: "center" });
+    });
+  }
+}

@@ -1,0 +1,94 @@
+"""One lesson as a whole page."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from bs4 import BeautifulSoup, Tag
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer, TextLexer
+
+from .embedding import embed
+from .lesson import Lesson
+from .markup import cell_html
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+)
+
+
+def render(lesson: Lesson, lessons: Sequence[Lesson], install: str | None) -> str:
+    body = BeautifulSoup("", "html.parser")
+    for cell in lesson.cells:
+        # Parsed one by one, so that a tag left open ends with its cell, as it does in Jupyter.
+        html = BeautifulSoup(cell_html(cell), "html.parser")
+        embed(html, cell.get("attachments", {}), lesson.path)
+        body.append(html)
+    _drop_repeats(body)
+    _colour_code(body)
+    _name_headings(body)
+    _link_pages(body, lesson.path, {other.path.name: other.address for other in lessons})
+    for table in body.select(".prose table"):
+        table.wrap(body.new_tag("div", attrs={"class": "table"}))  # which scrolls on a phone
+    at = lessons.index(lesson)
+    return _TEMPLATES.get_template("page.html.j2").render(
+        lesson=lesson,
+        lessons=lessons,
+        previous=lessons[at - 1] if at else None,
+        following=lessons[at + 1] if at + 1 < len(lessons) else None,
+        sections=[(h["id"], h.get_text()) for h in body.select(".prose h2")],
+        has_title=bool(body.h1),
+        body=str(body),
+        install=install,
+    )
+
+
+def _drop_repeats(body: Tag) -> None:
+    """Every widget brings its own copy of the styles and the code that widgets share."""
+    seen = set()
+    for element in body.select("style, script[data-shared]"):
+        if (text := str(element)) in seen:
+            element.decompose()
+        seen.add(text)
+
+
+def _colour_code(body: Tag) -> None:
+    """Each block becomes a `div.highlight`, to which the page adds a copy button."""
+    for block in body.select("pre:has(> code:only-child)"):
+        lexer = PythonLexer() if block.select(".language-python") else TextLexer()
+        html = highlight(block.get_text(), lexer, HtmlFormatter())
+        block.replace_with(BeautifulSoup(html, "html.parser"))
+
+
+def _name_headings(body: Tag) -> None:
+    """Give headings the anchors that Jupyter gives them. Links lead to the first of a name."""
+    seen: Counter[str] = Counter()
+    for heading in body.select(".prose :is(h1, h2, h3, h4, h5, h6):not([id])"):
+        name = heading.get_text().replace(" ", "-")
+        seen[name] += 1
+        heading["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def _link_pages(body: Tag, lesson: Path, pages: dict[str, str]) -> None:
+    """Point links between the lessons at their pages, also those that a widget will make."""
+    for link in body.select("a[href]"):
+        address = urlsplit(str(link["href"]))
+        name = unquote(address.path).removeprefix("./")
+        if address.scheme or address.netloc or not name:
+            continue
+        if name in pages:
+            link["href"] = address._replace(path=pages[name]).geturl()
+        else:
+            print(f"{lesson.name} links to {name}, which is not exported.", file=sys.stderr)
+    for script in body.select("script"):
+        text = script.get_text()
+        for name, page in pages.items():
+            text = text.replace(f'"{name}#', f'"{page}#').replace(f'"{name}"', f'"{page}"')
+        script.string = text

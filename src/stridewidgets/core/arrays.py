@@ -1,5 +1,8 @@
 """The gate for user input: accept strided tensors and arrays, and refuse the rest by name."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,6 +10,24 @@ import torch
 from numpy.lib.array_utils import byte_bounds
 
 Array: TypeAlias = torch.Tensor | np.ndarray[Any, Any]
+ARRAYS = (torch.Tensor, np.ndarray)  # the same, for isinstance
+
+
+def held_in(value: object, kinds: Any = ARRAYS) -> Iterator[Any]:
+    """The things of these kinds in a value, however deep in containers and dataclasses."""
+    pending, seen = [value], set()
+    while pending:
+        held = pending.pop()
+        if isinstance(held, kinds):
+            yield held
+        elif id(held) not in seen:  # a result can contain itself
+            seen.add(id(held))
+            if is_dataclass(type(held)) and not isinstance(held, Mapping):
+                held = [getattr(held, field.name, None) for field in fields(held)]  # type: ignore[arg-type]
+            elif isinstance(held, SimpleNamespace):
+                held = vars(held)
+            if isinstance(held, list | tuple | Mapping):
+                pending += reversed([*(held.values() if isinstance(held, Mapping) else held)])
 
 
 def read_strides(tensor: object) -> tuple[tuple[int, ...], tuple[int, ...], int]:
@@ -22,15 +43,15 @@ def read_strides(tensor: object) -> tuple[tuple[int, ...], tuple[int, ...], int]
     )
 
 
-def memory_of(tensor: Array) -> tuple[object, int, int]:
+def memory_of(tensor: Array) -> tuple[Any, int, int]:
     """The object that owns the memory, with its first address and its length in bytes."""
     owner: Any = tensor
     while not isinstance(owner, torch.Tensor):
         base = owner.base
-        if not isinstance(base, torch.Tensor | np.ndarray):
+        if not isinstance(base, ARRAYS):
             # NumPy's as_strided puts a plain object between an array and its base.
             base = getattr(base, "base", None)
-        if not isinstance(base, torch.Tensor | np.ndarray):
+        if not isinstance(base, ARRAYS):
             low, high = byte_bounds(owner)
             return owner, low, (high - low) * (owner.size > 0)
         owner = base
@@ -70,8 +91,12 @@ def _require_strided(tensor: torch.Tensor) -> None:
 
 
 def _array_strides(array: np.ndarray[Any, Any]) -> tuple[tuple[int, ...], tuple[int, ...], int]:
-    start = array.__array_interface__["data"][0] - memory_of(array)[1] if array.size else 0
-    size = array.itemsize
+    owner, address, nbytes = memory_of(array)
+    start, size = array.__array_interface__["data"][0] - address, array.itemsize
+    if not array.size and not 0 <= start <= nbytes:  # an empty array may point anywhere
+        start = 0
+    if array.dtype.hasobject and not (owner.dtype == array.dtype and owner.nbytes == nbytes):
+        raise ValueError("this array's objects lie among other data: look at array.copy()")
     if size == 0 or any(step % size for step in (*array.strides, start)):
         raise ValueError(
             f"this array's byte strides {array.strides} and byte offset {start} are not whole "

@@ -266,6 +266,20 @@ class Layout:
         ]
 
 
+def resolved(sizes: Iterable[int], numel: int) -> tuple[int, ...]:
+    """A shape for this many elements, with its -1 worked out.
+
+    >>> resolved((2, -1), 12)
+    (2, 6)
+    """
+    sizes = _integers("shape", sizes)
+    known = prod(size for size in sizes if size != -1)
+    shape = tuple(numel // known if size == -1 and known else size for size in sizes)
+    if sizes.count(-1) > 1 or prod(shape) != numel or any(size < 0 for size in shape):
+        raise ValueError(f"shape {sizes} does not hold {numel} elements")
+    return shape
+
+
 def _integers(name: str, values: Iterable[int]) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, values))

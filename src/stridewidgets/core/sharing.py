@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .memory import same_memory
 from .snapshots import Snapshot
 
 # The question is NP-complete. This many candidates take NumPy's solver well under a second.
@@ -31,12 +32,9 @@ def shares_memory(a: Array, b: Array) -> bool:
 
 def have_common_byte(a: Snapshot, b: Snapshot) -> bool | None:
     """`shares_memory` for snapshots taken together, or None where deciding takes too long."""
-    if not (a.layout.numel and b.layout.numel) or a.storage.device != b.storage.device:
+    if not (a.layout.numel and b.layout.numel and a.storage.nbytes and b.storage.nbytes):
         return False
-    if not (a.storage.nbytes and b.storage.nbytes):
-        return False
-    # Only on these devices do addresses locate bytes. All meta storages sit at 0, for example.
-    if a.storage.key != b.storage.key and not a.storage.device.startswith(("cpu", "cuda")):
+    if not same_memory(a.storage, b.storage):
         return False
     try:
         return bool(np.shares_memory(_addresses(a), _addresses(b), max_work=_MAX_WORK))

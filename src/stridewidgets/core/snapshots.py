@@ -1,16 +1,11 @@
 """Read a real tensor without changing it, moving it or keeping it alive."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import torch
 
 from .arrays import Array, memory_of
 from .layout import Layout
-
-_STORED_AS = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 
 
 @dataclass(frozen=True)
@@ -21,6 +16,11 @@ class Storage:
     address: int
     nbytes: int
     device: str
+
+    @classmethod
+    def of(cls, tensor: Array) -> "Storage":
+        owner, address, nbytes = memory_of(tensor)
+        return cls(id(owner), address, nbytes, str(tensor.device))
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, tensor: Array) -> "Snapshot":
-        layout = Layout.of(tensor)
-        owner, address, nbytes = memory_of(tensor)
-        storage = Storage(id(owner), address, nbytes, str(tensor.device))
+        layout, storage = Layout.of(tensor), Storage.of(tensor)
         return cls(layout, storage, str(tensor.dtype).removeprefix("torch."), tensor.itemsize)
 
     @property
@@ -64,33 +62,3 @@ class Snapshot:
                 f"holds {self.slots} elements, as happens after the storage is resized or freed: "
                 "restore the storage, or use Layout.of(tensor) for the strides alone"
             )
-
-
-def stored_values(tensor: Array, positions: Sequence[int]) -> list[Any]:
-    """The values at these storage positions. Only they leave the device."""
-    if not positions:
-        return []
-    if isinstance(tensor, np.ndarray):
-        # Slot 0 may lie before the array's first element, so step back to it.
-        strided = np.lib.stride_tricks.as_strided
-        offset, size = Layout.of(tensor).offset, tensor.itemsize
-        first = strided(tensor, (offset + 1,), (-size,), writeable=False)[offset:]
-        return list(strided(first, (max(positions) + 1,), (size,))[list(positions)].tolist())
-    # Gathering bytes works for every dtype, and sees past the conjugate and negative flags.
-    storage, size = tensor.untyped_storage(), tensor.itemsize
-    slots = torch.empty(0, dtype=torch.uint8, device=tensor.device)
-    slots.set_(storage, 0, (storage.nbytes() // size, size), (size, 1))
-    picked = slots[torch.tensor(positions, device=tensor.device)].cpu()
-    try:
-        return picked.view(_STORED_AS.get(tensor.dtype, tensor.dtype)).flatten().tolist()
-    except RuntimeError:  # packed and raw-bit dtypes have no Python value
-        return [bytes(row) for row in picked.tolist()]
-
-
-def as_read(tensor: Array, stored: list[Any]) -> list[Any]:
-    """Stored values as the tensor reports them: conj() and its .imag only set a flag."""
-    if isinstance(tensor, torch.Tensor) and tensor.is_conj():
-        stored = [value.conjugate() for value in stored]
-    if isinstance(tensor, torch.Tensor) and tensor.is_neg():
-        stored = [-value for value in stored]
-    return stored

@@ -44,16 +44,31 @@ def kind_of(layout: Layout) -> str:
     return "not contiguous: " + ", ".join(name for name, holds in traits.items() if holds)
 
 
-def why_no_merge(layout: Layout, outer: int, inner: int) -> str:
-    """Why two neighbouring dimensions are in different runs.
+def hops_across(layout: Layout, outer: int, inner: int) -> str:
+    """The hops along dimension `inner`, then the one that starts it again under `outer`.
 
-    >>> print(why_no_merge(Layout((4, 3), (1, 4)), 0, 1))
-    dims 0 and 1 cannot merge: dim 0 needs stride 12 (dim 1's size 3 × stride 4) but has 1
+    >>> hops_across(Layout((4, 3), (1, 4)), 0, 1), hops_across(Layout((2, 9), (10, 1)), 0, 1)
+    ('+4, +4, -7', '+1 (8 times), then +2')
     """
+    hop, times = layout.strides[inner], layout.shape[inner] - 1
+    last = _signed(layout.strides[outer] - times * hop)
+    if times > 3:
+        return f"{_signed(hop)} ({times:,} times), then {last}"
+    return ", ".join([_signed(hop)] * times + [last])
+
+
+def why_no_merge(layout: Layout, outer: int, inner: int) -> str:
+    """Why two neighbouring dimensions are in different runs: the hops, then the arithmetic.
+
+    >>> print(why_no_merge(Layout((4, 3), (1, 4)), 0, 1).replace("; ", ";\\n"))
+    the walk goes +4, +4, -7, and one row needs equal hops;
+    to merge with dim 1, dim 0 needs stride 3 x 4 = 12 but has 1
+    """
+    merged = "row" if inner == layout.runs[-1].dims[-1] else "dimension"
     return (
-        f"dims {outer} and {inner} cannot merge: dim {outer} needs stride "
-        f"{layout.stride_to_merge(inner)} (dim {inner}'s size {layout.shape[inner]} × stride "
-        f"{layout.strides[inner]}) but has {layout.strides[outer]}"
+        f"{_walk(layout, outer, inner)}, and one {merged} needs equal hops; to merge with dim "
+        f"{inner}, dim {outer} needs stride {layout.shape[inner]} x {layout.strides[inner]} = "
+        f"{layout.stride_to_merge(inner)} but has {layout.strides[outer]}"
     )
 
 
@@ -64,17 +79,20 @@ def why_no_view(layout: Layout, shape: Sequence[int]) -> str | None:
 
 
 def why_not_contiguous(layout: Layout) -> str | None:
-    """The innermost dimension that breaks contiguity, or None if none does.
+    """The first hop that is not +1, or None if there is none.
 
     >>> print(why_not_contiguous(Layout((4, 3), (1, 4))))
-    dim 1 moves fastest, so it needs stride 1 but has 4
+    the walk starts with a hop of +4 (dim 1's stride), and contiguous means that every hop is +1
     """
     if layout.is_contiguous:
         return None
     last = layout.runs[-1]
-    if last.step != 1:
-        return f"dim {last.dims[-1]} moves fastest, so it needs stride 1 but has {last.step}"
-    return why_no_merge(layout, layout.runs[-2].dims[-1], last.dims[0])
+    found = f"starts with a hop of {_signed(last.step)} (dim {last.dims[-1]}'s stride)"
+    if last.step == 1:
+        before = layout.runs[-2]
+        hops = hops_across(Layout((before.size, last.size), (before.step, 1), layout.offset), 0, 1)
+        found = f"goes {hops} (where dim {before.dims[-1]} moves on)"
+    return f"the walk {found}, and contiguous means that every hop is +1"
 
 
 def why_reordered(before: Layout, after: Layout) -> str:
@@ -88,3 +106,14 @@ def why_reordered(before: Layout, after: Layout) -> str:
         for layout in (before, after)
     )
     return f"the dims are stored in the order {has} but are needed in the order {needs}"
+
+
+def _walk(layout: Layout, outer: int, inner: int) -> str:
+    """The walk along two dimensions, which are named unless they are all that it has."""
+    alone = sum(size > 1 for size in layout.shape) == 2
+    along = "" if alone else f"along dims {outer} and {inner} "
+    return f"{along}the walk goes {hops_across(layout, outer, inner)}"
+
+
+def _signed(hop: int) -> str:
+    return f"{hop:+,}" if hop else "0"

@@ -8,7 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from ..core.layout import Layout
-from ..core.snapshots import as_read, stored_values
+from ..core.memory import as_read, stored_values
 from . import svg
 from .eliding import MOST_WHOLE, Entries, elisions
 from .grid import CellSize, draw_grid

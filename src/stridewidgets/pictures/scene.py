@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from ..core.snapshots import Snapshot, stored_values
+from ..core.memory import stored_values
+from ..core.snapshots import Snapshot
 from .eliding import stretches
 from .labels import value_label
 from .panel import Panel, fit_panel

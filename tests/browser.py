@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -26,6 +27,12 @@ OFFLINE = (
     "--LabApp.extension_manager=readonly",
 )
 
+FRONT_ENDS = {  # each is followed by the folder to serve
+    "stridewidgets lab": ("-m", "stridewidgets", "lab"),
+    "jupyter lab": ("-m", "jupyterlab", "--allow-root", "--notebook-dir"),
+    "jupyter notebook": ("-m", "notebook", "--allow-root", "--notebook-dir"),
+}
+
 expect.set_options(timeout=20_000)
 
 
@@ -46,33 +53,43 @@ class Server:
     token: str
     folder: Path  # the learner's copy of the course
     settings: Path
+    front_end: str
 
 
 @contextmanager
-def serve(home, command=(sys.executable, "-m", "stridewidgets")):
-    """Run `stridewidgets lab`, with all of Jupyter's state kept under `home`."""
+def serve(home, front_end="stridewidgets lab", python=sys.executable):
+    """Serve `home / "course"`, with all of Jupyter's state kept under `home`."""
     state = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     state += ["JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
     places = {name: home / name.lower() for name in state}
-    options = ["--no-browser", "--port=0", "--expose-app-in-browser", *OFFLINE]
+    folder = home / "course"
+    folder.mkdir(exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:  # Notebook 6 cannot choose its own
+        options = ["--no-browser", f"--port={free.getsockname()[1]}", *OFFLINE]
+    options += [f"--{app}.expose_app_in_browser=True" for app in ("LabApp", "JupyterNotebookApp")]
     log = home / "server.log"
     with log.open("w") as stream:
         process = subprocess.Popen(
-            [*command, "lab", home / "course", *options],
+            [python, *FRONT_ENDS[front_end], folder, *options],
             cwd=home,
             env={**os.environ, **{name: str(place) for name, place in places.items()}},
             stdin=subprocess.DEVNULL,
             stdout=stream,
             stderr=stream,
         )
+
+    def records():
+        files = places["JUPYTER_RUNTIME_DIR"].glob("??server-*.json")
+        return [text for text in map(Path.read_text, files) if text.endswith("}")]
+
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in log.read_text(errors="replace"):
+        while "to stop this server" not in log.read_text(errors="replace") or not records():
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        (record,) = places["JUPYTER_RUNTIME_DIR"].glob("jpserver-*.json")
-        info = json.loads(record.read_text())
-        yield Server(info["url"], info["token"], home / "course", places["JUPYTERLAB_SETTINGS_DIR"])
+        info = json.loads(records()[0])
+        settings = places["JUPYTERLAB_SETTINGS_DIR"]
+        yield Server(info["url"], info["token"], folder, settings, front_end)
     finally:
         process.terminate()
         process.wait(PATIENCE)
@@ -128,7 +145,7 @@ def expect_walk_to_play(walk):
 
 
 class Lab:
-    """One JupyterLab tab with one notebook open. Cells are numbered from 0."""
+    """One tab of JupyterLab or Notebook 7, with one notebook open. Cells are numbered from 0."""
 
     def __init__(self, server, page):
         self.server, self.page, self.path = server, page, None
@@ -145,12 +162,13 @@ class Lab:
 
     def open_file(self, name, theme="light"):
         """Open a notebook of the server's folder without running it."""
-        self._set("apputils-extension/themes", theme=f"JupyterLab {theme.title()}")
-        self._set("apputils-extension/notification", fetchNews="false")
-        self._set("docmanager-extension/plugin", autosave=False)
+        self.set("apputils-extension/themes", theme=f"JupyterLab {theme.title()}")
+        self.set("apputils-extension/notification", fetchNews="false")
+        self.set("docmanager-extension/plugin", autosave=False)
         self.path = self.server.folder / name
-        workspace = f"lab/workspaces/{secrets.token_hex(4)}"
-        self.page.goto(f"{self.server.url}{workspace}/tree/{name}?token={self.server.token}")
+        workspace = f"lab/workspaces/{secrets.token_hex(4)}/tree"
+        place = "notebooks" if self.server.front_end == "jupyter notebook" else workspace
+        self.page.goto(f"{self.server.url}{place}/{name}?token={self.server.token}")
         self.wait_for_kernel()
         self.page.evaluate("window.jupyterapp.shell.collapseLeft()")
         return self
@@ -185,6 +203,15 @@ class Lab:
             f'.jp-Cell[data-windowed-list-index="{cell}"] .jp-OutputArea'
         ).first
 
+    def wait_for_output(self, cell, words):
+        """Wait until these words are anywhere in what would be saved of the cell's outputs."""
+        outputs = f"JSON.stringify({PANEL}.model.cells.get({cell}).outputs.toJSON())"
+        self.page.wait_for_function(f"words => {outputs}.includes(words)", arg=words)
+
+    def is_trusted(self):
+        cells = f"[...{PANEL}.model.cells].filter(cell => cell.type === 'code')"
+        return self.page.evaluate(f"{cells}.every(cell => cell.trusted)")
+
     def evaluate(self, expression):
         """The `repr` of a Python expression in the notebook's kernel."""
         result = self.page.evaluate(
@@ -214,7 +241,8 @@ class Lab:
     def violations(self, selector=".sw"):
         return serious_violations(self.page, selector)
 
-    def _set(self, plugin, **settings):
-        path = self.server.settings / f"@jupyterlab/{plugin}.jupyterlab-settings"
+    def set(self, plugin, owner="@jupyterlab", **settings):
+        """Change a user setting, for the notebooks opened from now on."""
+        path = self.server.settings / owner / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))

@@ -3,6 +3,7 @@ tests run on a machine that has neither."""
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "chromium" in getattr(item, "fixturenames", ()):
             item.add_marker("browser")
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """A folder that holds our wheel, unpacked."""
+    from hatchling.builders.wheel import WheelBuilder
+
+    folder = tmp_path_factory.mktemp("wheel")
+    (built,) = WheelBuilder(str(Path(__file__).parents[1])).build(
+        directory=str(folder), versions=["standard"]
+    )
+    shutil.unpack_archive(built, folder, "zip")
+    return folder
 
 
 @pytest.fixture

@@ -17,36 +17,28 @@ from stridewidgets.workshop.course import SOURCE, START, lessons
 ROOT = Path(__file__).resolve().parents[1]
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = str(tmp_path_factory.mktemp("dist"))
-    (built,) = WheelBuilder(str(ROOT)).build(directory=folder, versions=["standard"])
-    with ZipFile(built) as archive:
-        yield archive
-
-
 def test_wheel_carries_the_course(wheel):
     for lesson in lessons():
-        assert wheel.read(f"stridewidgets/notebooks/{lesson.name}") == lesson.read_bytes()
+        assert (wheel / "stridewidgets/notebooks" / lesson.name).read_bytes() == lesson.read_bytes()
 
 
-def test_editable_install_has_no_copy_to_go_stale(tmp_path):
+def test_editable_install_has_the_save_hook_and_no_copy_to_go_stale(tmp_path):
     (built,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["editable"])
     with ZipFile(built) as archive:
         assert not [name for name in archive.namelist() if name.endswith(".ipynb")]
+        assert [name for name in archive.namelist() if "/jupyter_server_config.d/" in name]
     assert SOURCE == ROOT / "notebooks"
 
 
 def test_lab_from_the_wheel_opens_the_course_and_a_walk_plays(wheel, page, tmp_path, monkeypatch):
-    wheel.extractall(tmp_path / "site")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("PYTHONPATH", str(wheel))
     with serve(tmp_path) as server:
         lab = Lab(server, page)
         page.goto(f"{server.url}?token={server.token}")
         lab.wait_for_kernel()
         assert page.url.endswith(START)
         lab.run()
-        assert lab.evaluate(f"sw.__file__.startswith({str(tmp_path)!r})") == "True"
+        assert lab.evaluate(f"sw.__file__.startswith({str(wheel)!r})") == "True"
         expect_walk_to_play(page.locator(".sw-walk").first)
         lab.close()
 

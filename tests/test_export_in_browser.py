@@ -66,8 +66,8 @@ def test_links_lead_between_pages(first):
 
 def test_code_is_copied_and_the_notebook_is_downloaded(first):
     first.locator(".highlight", has_text="copy me").get_by_role("button", name="Copy").click()
+    first.keyboard.press("ControlOrMeta+V")  # anywhere on the first page
     box = first.get_by_label("Paste your error message")
-    box.press("ControlOrMeta+V")
     assert box.input_value().rstrip() == LONG_CODE
     with first.expect_download() as download:
         first.get_by_role("link", name="Download this notebook").click()
@@ -106,6 +106,20 @@ def test_a_pasted_error_leads_to_its_section(first):
         box.fill(message)
         expect(found).to_have_text("That is not one of the messages below.")
 
+    first.locator("a[rel=next]").click()
+    first.get_by_role("link", name="Look up an error").click()
+    expect(box).to_be_focused()
+    box.fill("view size is not compatible")
+    href = found.get_by_role("link").first.get_attribute("href")
+    with first.expect_request(f"**/{href.partition('#')[0]}*"):
+        box.press("Enter")
+
+
+def violations(page):
+    """All that axe-core finds, however slight."""
+    found = Axe().run(page).response["violations"]
+    return [(rule["id"], node["html"][:200]) for rule in found for node in rule["nodes"]]
+
 
 @pytest.mark.parametrize("width, scheme", [(390, "dark"), (390, "light"), (1280, "dark")])
 def test_a_page_fits_and_is_clean_under_axe(site, chromium, width, scheme):
@@ -114,8 +128,7 @@ def test_a_page_fits_and_is_clean_under_axe(site, chromium, width, scheme):
         page.goto((site / "index.html").as_uri())
         page.get_by_label("Paste your error message").fill("input is not contiguous")
         assert page.evaluate("document.documentElement.scrollWidth") == width
-        violations = Axe().run(page).response["violations"]
-        assert [(v["id"], node["html"]) for v in violations for node in v["nodes"]] == []
+        assert violations(page) == []
         if width == 390:
             page.get_by_role("button", name="Contents").click()
         page.get_by_role("link", name="Pictures").click()

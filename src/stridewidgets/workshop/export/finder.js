@@ -1,8 +1,8 @@
-// A box over the error index, which is a table whose every row has a `message` and then a link.
+// Leads from a pasted message to its row of the error index, which follows the box.
 {
-  const isIndex = (table) =>
-    [...table.tBodies[0]?.rows ?? [null]].every((row) => row?.querySelector("td:first-child > code:first-child") && row.querySelector("td + td a"));
-  const table = [...document.querySelectorAll(".prose table")].find(isIndex);
+  const finder = document.querySelector(".finder");
+  const [, box, status] = finder.children;
+  const table = finder.nextElementSibling.querySelector("table");
 
   // Real messages put sizes and names between the words, so compare pairs of neighbouring words.
   const words = (text) => text.toLowerCase().match(/\p{L}+/gu) ?? [];
@@ -30,39 +30,30 @@
     return found.filter(({ score }) => score).sort((a, b) => b.score - a.score).slice(0, 3);
   }
 
-  if (table) {
-    table.parentElement.insertAdjacentHTML(
-      "beforebegin",
-      `<div class="finder" role="search"><label for="pasted-error">Paste your error message</label>
-      <textarea id="pasted-error" rows="2" spellcheck="false" autocapitalize="off"
-        placeholder="One line, or the whole traceback"></textarea><div role="status"></div></div>`,
+  const line = (...parts) => {
+    const made = document.createElement("p");
+    made.append(...parts);
+    return made;
+  };
+  box.oninput = () => {
+    const lines = matches(box.value).map(({ message, link }) =>
+      line(link.cloneNode(true), " explains ", message.cloneNode(true)),
     );
-    const [, box, status] = document.querySelector(".finder").children;
-    const line = (...parts) => {
-      const made = document.createElement("p");
-      made.append(...parts);
-      return made;
-    };
-    box.oninput = () => {
-      const lines = matches(box.value).map(({ message, link }) =>
-        line(link.cloneNode(true), " explains ", message.cloneNode(true)),
-      );
-      if (box.value.trim() && !lines.length) lines.push(line("That is not one of the messages below."));
-      status.replaceChildren(...lines);
-    };
-    box.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey) return;
-      event.preventDefault();
-      status.querySelector("a")?.click();
-    };
-    // A reader who arrives with the error on the clipboard need not find the box first.
-    document.addEventListener("paste", (event) => {
-      if (event.target.closest?.("input, textarea")) return;
-      event.preventDefault();
-      box.value = event.clipboardData.getData("text");
-      box.oninput();
-      box.focus();
-      box.scrollIntoView({ block: "center" });
-    });
-  }
+    if (box.value.trim() && !lines.length) lines.push(line("That is not one of the messages below."));
+    status.replaceChildren(...lines);
+  };
+  box.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey) return;
+    event.preventDefault();
+    status.querySelector("a")?.click();
+  };
+  // A reader who arrives with the error on the clipboard need not find the box first.
+  document.addEventListener("paste", (event) => {
+    if (event.target.closest?.("input, textarea")) return;
+    event.preventDefault();
+    box.value = event.clipboardData.getData("text");
+    box.oninput();
+    box.focus();
+    box.scrollIntoView({ block: "center" });
+  });
 }

@@ -7,17 +7,26 @@ from pathlib import Path
 from urllib.parse import quote
 
 import nbformat
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, Tag
 from nbformat import NotebookNode
 
 from .embedding import data_address
-from .markup import markdown
+from .markup import cell_html
 
 NOTEBOOK_ONLY = "notebook-only"
 
 
 def page_name(path: Path) -> str:
     return f"{path.stem}.html"
+
+
+def error_index(html: Tag) -> Tag | None:
+    """The first table whose every row has a `message` and then a link."""
+    for table in html.select(".prose table"):
+        rows = table.select("tbody tr")
+        if rows and all(row.select("td:first-child:has(code) ~ td a") for row in rows):
+            return table
+    return None
 
 
 @dataclass
@@ -52,6 +61,10 @@ class Lesson:
                 cell.update(outputs=[], execution_count=None)
         return data_address("application/x-ipynb+json", nbformat.writes(notebook).encode())
 
+    @property
+    def has_error_index(self) -> bool:
+        return error_index(self._prose) is not None
+
     def _first(self, tag: str) -> str:
         words = (" ".join(found.get_text().split()) for found in self._prose.select(tag))
         return next(filter(None, words), "")
@@ -59,4 +72,4 @@ class Lesson:
     @cached_property
     def _prose(self) -> BeautifulSoup:
         cells = [cell for cell in self.cells if cell.cell_type == "markdown"]
-        return BeautifulSoup("".join(markdown(cell.source) for cell in cells), "html.parser")
+        return BeautifulSoup("".join(map(cell_html, cells)), "html.parser")

@@ -22,13 +22,9 @@ _MARKDOWN = create_markdown(
 )
 
 
-def markdown(source: str) -> str:
-    return str(_MARKDOWN(source))
-
-
 def cell_html(cell: NotebookNode) -> str:
     if cell.cell_type == "markdown":
-        return f'<div class="prose">{markdown(cell.source)}</div>'
+        return _prose(cell.source)
     if cell.cell_type == "raw":
         kind = cell.metadata.get("raw_mimetype", "")
         return f'<div class="prose">{cell.source}</div>' if kind in ("", "text/html") else ""
@@ -38,8 +34,12 @@ def cell_html(cell: NotebookNode) -> str:
     shown = "".join(f'<div class="output">{html}</div>' for html in outputs)
     code = f'<pre><code class="language-python">{escape(cell.source)}</code></pre>'
     if "<form" in shown and _only_blanks(cell.source):
-        code = ""  # the form asks the same
-    return f'<div class="cell">{code}{shown}</div>'
+        return f'<div class="cell">{shown}</div>'  # the form asks the same as the code
+    return f'<div class="cell" data-number="{cell.execution_count}">{code}{shown}</div>'
+
+
+def _prose(markdown: str) -> str:
+    return f'<div class="prose">{_MARKDOWN(markdown)}</div>'
 
 
 def _only_blanks(source: str) -> bool:
@@ -66,7 +66,7 @@ def _richest(data: dict[str, Any], metadata: dict[str, Any]) -> str:
     if "text/html" in data:
         return str(data["text/html"])
     if "text/markdown" in data:
-        return f'<div class="prose">{markdown(data["text/markdown"])}</div>'
+        return _prose(data["text/markdown"])
     for kind in _IMAGES:
         if kind in data:
             width = metadata.get(kind, {}).get("width")

@@ -1,6 +1,6 @@
 // What every page does: copy buttons, the contents, and scrolling by keyboard.
 for (const code of document.querySelectorAll(".highlight > pre")) {
-  const button = Object.assign(document.createElement("button"), { type: "button", className: "copy" });
+  const button = Object.assign(document.createElement("button"), { type: "button", className: "copy-code" });
   button.textContent = "Copy";
   button.setAttribute("aria-live", "polite");
   button.onclick = () => {

@@ -1,5 +1,6 @@
 """One lesson as a whole page."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -7,13 +8,14 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bs4 import BeautifulSoup, Tag
+from bs4.element import NavigableString
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer, TextLexer
 
 from .embedding import embed
-from .lesson import Lesson
+from .lesson import Lesson, error_index
 from .markup import cell_html
 
 _TEMPLATES = Environment(
@@ -34,16 +36,21 @@ def render(lesson: Lesson, lessons: Sequence[Lesson], install: str | None) -> st
     _drop_repeats(body)
     _colour_code(body)
     _name_headings(body)
+    _curl_quotes(body)
     _link_pages(body, lesson.path, {other.path.name: other.address for other in lessons})
     for table in body.select(".prose table"):
         table.wrap(body.new_tag("div", attrs={"class": "table"}))  # which scrolls on a phone
     at = lessons.index(lesson)
+    if not at and (index := error_index(body)):
+        finder = _TEMPLATES.get_template("finder.html").render()
+        (index.parent or index).insert_before(BeautifulSoup(finder, "html.parser"))
     return _TEMPLATES.get_template("page.html.j2").render(
         lesson=lesson,
         lessons=lessons,
         previous=lessons[at - 1] if at else None,
         following=lessons[at + 1] if at + 1 < len(lessons) else None,
         sections=[(h["id"], h.get_text()) for h in body.select(".prose h2")],
+        has_finder=lessons[0].has_error_index,
         has_title=bool(body.h1),
         body=str(body),
         install=install,
@@ -74,6 +81,20 @@ def _name_headings(body: Tag) -> None:
         name = heading.get_text().replace(" ", "-")
         seen[name] += 1
         heading["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def _curled(words: str) -> str:
+    return re.sub(r'(?<!\w)"([^"]+)"', r"“\1”", words)
+
+
+_TEMPLATES.filters["curled"] = _curled
+
+
+def _curl_quotes(body: Tag) -> None:
+    for text in body.find_all(string=re.compile('"')):
+        in_prose = text.find_parent(class_="prose") and type(text) is NavigableString
+        if in_prose and not text.find_parent(["code", "pre"]):
+            text.replace_with(_curled(text))
 
 
 def _link_pages(body: Tag, lesson: Path, pages: dict[str, str]) -> None:

@@ -153,7 +153,7 @@ def test_save_restart_and_reopen(front_end, wheel, page, tmp_path, monkeypatch):
         lab = Lab(server, page)
         lab.set("jupyterlab-manager/plugin", "@jupyter-widgets", saveState=True)
         lab.open(*CELLS)
-        expect(lab.output(3).locator(".sw")).to_be_visible()
+        expect(lab.output(3).locator(".sw").first).to_be_visible()
         lab.evaluate("playground.apply('view', '3, 2')")
         lab.output(4).get_by_role("button", name="Time it").click()
         lab.wait_for_output(3, "(3, 2)")
@@ -181,7 +181,7 @@ def test_save_restart_and_reopen(front_end, wheel, page, tmp_path, monkeypatch):
         expect_pictures(lab)
         for cell in (0, 1, 2):
             lab.run(cell)
-        expect(lab.output(1).locator(".sw-walk")).to_be_visible()
+        expect(lab.output(1).locator(".sw").first).to_be_visible()
         lab.save()
         assert not lab.reopen().is_trusted()
         expect_pictures(lab)

@@ -25,7 +25,7 @@ def test_lesson_with_timings_and_reports_is_stored_and_passes_with_no_tags(tmp_p
     (tmp_path / "conftest.py").write_text("raise SystemExit('not ours to load')")
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
     lesson = write(
-        tmp_path / "my leçon.ipynb",
+        tmp_path / "my leçon [1].ipynb",
         new_markdown_cell("# Mine\n![a figure](figure.png) costs \\$1 or \\$2. [Up](#Mine)"),
         "import ipywidgets, torch, stridewidgets as sw\nfrom beside import SIDE",
         "x = torch.arange(6.0).view(2, SIDE)\nsw.walk(x.t())",

@@ -65,9 +65,9 @@ def run_all(
                 client.stop()
 
 
-def run(notebook: NotebookNode, folder: Path = Path(), **variables: str) -> None:
+def run(notebook: NotebookNode, folder: Path) -> None:
     """Run one notebook in silence, and raise its error."""
-    if error := _Client(folder / "notebook", notebook, _Turns()).run(variables):
+    if error := _Client(folder / "notebook", notebook, _Turns()).run({}):
         raise error
 
 

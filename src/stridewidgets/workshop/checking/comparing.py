@@ -51,9 +51,10 @@ def _nbval(path: Path) -> list[str]:
         report = Path(scratch, "report.xml")
         options = ["-c", os.devnull, "--rootdir=.", "--noconftest", "-p", "no:cacheprovider"]
         options += ["-p", "nbval.plugin", "-p", f"{__package__}.nbval_settings", "--color=no"]
+        options += [f"--junitxml={report}", f"--only-notebook={path.name}"]
         # -P keeps a module beside the lesson from shadowing one of pytest's.
         pytest = subprocess.run(
-            [sys.executable, "-P", "-m", "pytest", *options, f"--junitxml={report}", path.name],
+            [sys.executable, "-P", "-m", "pytest", *options, "."],
             cwd=path.parent,
             env=environment,
             capture_output=True,

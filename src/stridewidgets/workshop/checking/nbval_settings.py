@@ -2,6 +2,7 @@
 
 from functools import partial
 from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,6 +13,15 @@ from .rules import is_compared
 
 _SHARE_OF_TIME = r"(<|&lt;)?\d+% of the (device )?time"  # all that varies in a copy report
 _DIFFERS = "Cell outputs differ"  # nbval's words
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--only-notebook", help="its name, which as a path could not hold brackets")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    only = config.option.only_notebook
+    return collection_path.name != only if only else None
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -46,7 +46,9 @@ def test_lab_from_the_wheel_opens_the_course_and_a_walk_plays(wheel, page, tmp_p
 def test_conda_environment_asks_for_the_same_versions():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ours = {*project["dependencies"], *project["optional-dependencies"]["test"]}
-    conda = re.findall(r"- ([\w-]+>=[\d.]+)", (ROOT / "environment.yml").read_text())
+    conda = re.findall(
+        r"- ([\w-]+>=[\d.]+)", (ROOT / "environment.yml").read_text().replace("_", "-")
+    )
     assert conda
     assert {need.replace("pytorch", "torch").replace("-base", "") for need in conda} <= ours
 

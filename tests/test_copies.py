@@ -1,5 +1,6 @@
 """What find_copies reports."""
 
+import shutil
 import sys
 import time
 from html.parser import HTMLParser
@@ -217,7 +218,7 @@ def test_a_transformer_agrees_with_the_profilers_own_events():
     assert sum(copy.count for copy in report.copies) == len(clones)
     assert report.nbytes == sum(4 * torch.Size(e.input_shapes[0]).numel() for e in clones)
     assert {copy.backward for copy in report.copies} == {False, True}
-    assert len(str(report).splitlines()) < 50
+    assert len(str(report).splitlines()) < 70
     assert "smaller" in str(report)
 
 
@@ -298,3 +299,96 @@ def test_source_text_stays_text_in_the_table():
 def test_reading_the_report_too_early_is_refused():
     with find_copies() as report, pytest.raises(RuntimeError, match="after the block"):
         assert not report.copies
+
+
+@pytest.mark.parametrize(
+    ("function", "operands"),
+    [
+        (lambda q, k: q @ k.mT.contiguous(), ["", "the first operand"]),
+        (lambda q, k: torch.ones(2, 4, 3, 8) @ k, ["the second operand"]),
+        (lambda q, k: q @ q.mT, ["the first operand", "the second operand"]),
+        (
+            lambda q, k: torch.einsum("bhts,bhsd->bhtd", torch.ones(2, 4, 3, 8), k),
+            ["the second operand"],
+        ),
+        (lambda q, k: q.reshape(-1), [""]),
+    ],
+)
+def test_the_operand_is_named(function, operands):
+    q, k = heads(), heads()
+    assert sorted(copy.operand for copy in watch(lambda: function(q, k)).copies) == operands
+
+
+def test_a_weight_is_named_by_its_path_and_its_remedy_works():
+    model = nn.Sequential(nn.Identity(), nn.Sequential(nn.Conv2d(4, 8, 3)))
+    x = torch.ones(2, 4, 8, 8).contiguous(memory_format=torch.channels_last)
+    report = watch(lambda: model(x))
+    assert {copy.operand for copy in report.copies} == {"Sequential.1.0.weight"}
+    assert "copies Sequential.1.0.weight" in str(report)
+    assert "one memory format" in report.copies[0].remedy
+    model.to(memory_format=torch.channels_last)
+    assert watch(lambda: model(x)).nbytes == 0
+
+
+def test_the_view_whose_strides_pass_through_every_layer_is_named():
+    def encode(x, cure=lambda x: x):
+        x = cure(x.permute(0, 2, 1))
+        for _ in range(3):
+            x = x + F.layer_norm(x, (8,)).sin()
+        return x
+
+    x = torch.ones(2, 8, 5)
+    (copy,) = watch(lambda: encode(x)).copies
+    ((operation, line),) = copy.origins
+    assert (copy.count, operation, line.text) == (3, "permute", "x = cure(x.permute(0, 2, 1))")
+    assert "add one .contiguous()" in copy.remedy
+    assert watch(lambda: encode(x, torch.Tensor.contiguous)).nbytes == x.nbytes
+
+
+def test_origins_follow_a_chain_and_leave_out_bystanders():
+    x, outside = torch.ones(2, 8, 4, 16), torch.ones(3, 5).t()
+    with find_copies() as report:
+        k = x.transpose(1, 2)
+        torch.ones(2, 4, 3, 16) @ k.mT
+        x.transpose(1, 2).contiguous()
+        F.linear(torch.ones(5), torch.ones(3, 5))  # transposes its weight inside
+        outside.contiguous()
+    origins = [[view.line.text for view in copy.origins] for copy in report.copies]
+    assert origins == [["k = x.transpose(1, 2)"], [], []]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.pixel_shuffle(x, 2),
+        lambda x: F.pixel_unshuffle(x, 2),
+        lambda x: F.channel_shuffle(x, 2),
+        lambda x: F.unfold(x, (3, 2), dilation=(1, 2), padding=(1, 0), stride=(2, 1)),
+        lambda x: F.unfold(x[0], 2),
+        lambda x: F.pad(x, (1, 2, 0, 3), mode="reflect"),
+        lambda x: F.pad(x[0], (1, 2), mode="replicate"),
+    ],
+)
+def test_built_in_rearrangements_are_moves(function):
+    x = torch.ones(2, 4, 6, 8)
+    report = watch(lambda: function(x))
+    assert [(c.kind, c.nbytes) for c in report.copies + report.others] == [
+        ("move", function(x).nbytes)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "error:Dynamo")
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
+def test_only_generated_code_is_said_to_have_run_unseen(backend):
+    if backend == "inductor" and not shutil.which("g++"):
+        pytest.skip("Inductor needs a C++ compiler")
+    compiled = torch.compile(lambda x: x.t().reshape(-1), backend=backend)
+    x = torch.ones(3, 4)
+    compiled(x)
+    with find_copies() as report:
+        compiled(x)
+    is_generated = backend == "inductor"
+    assert report.nbytes == (0 if is_generated else 48)
+    assert len(report.unseen) == is_generated
+    assert ("Compiled code ran" in str(report)) == is_generated
+    assert all(line.filename == __file__ for line in report.unseen)

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from contextlib import nullcontext
+from dataclasses import replace
 
 import nbformat
 import pytest
@@ -15,6 +16,7 @@ from nbclient import NotebookClient
 from torch import nn
 
 from stridewidgets import explain, find_copies
+from stridewidgets.diagnosis.copies import pieces
 
 SCRIPT = """\
 import torch, stridewidgets as sw
@@ -249,3 +251,65 @@ def test_lines_are_true_after_blank_lines_and_under_the_time_magic():
     assert "text='x.t().flatten()', place='cell [5], line 4'" in printed[1]
     assert "text='return x.t().reshape(-1)', place='cell [2], line 3'" in printed[2]
     assert "text='%time x.t().ravel()', place='cell [7], line 2'" in printed[3]
+
+
+@pytest.fixture
+def short_pieces(monkeypatch):
+    """Cut a block as often as can be. The list grows by one at each start of the profiler."""
+    starts, start = [], pieces.Profiler.start
+    monkeypatch.setattr(pieces.Profiler, "start", lambda self: starts.append(start(self)))
+    monkeypatch.setattr(pieces, "_PIECE_LINES", 0)
+    monkeypatch.setattr(pieces, "_PIECE_SECONDS", 0)
+    return starts
+
+
+def test_a_block_read_in_pieces_gives_the_same_report(request):
+    class Twice(torch.autograd.Function):
+        forward = backward = staticmethod(lambda context, x: sum(x for _ in range(60)))
+
+    layer, x = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), torch.randn(2, 5, 16)
+
+    def found():
+        layer.zero_grad()
+        with find_copies() as report, torch.profiler.record_function("open throughout"):
+            y = x
+            for _ in range(6):
+                y = Twice.apply(layer(y))
+            y.sum().backward()
+        return [replace(copy, seconds=0) for copy in report.copies + report.others]
+
+    whole = found()
+    starts = request.getfixturevalue("short_pieces")
+    assert found() == whole
+    assert len(starts) > 5
+
+
+def test_where_it_cannot_go_on_it_says_so_after_the_block(short_pieces):
+    def pack(tensor):
+        for _ in range(200):
+            pass
+        return tensor.detach()
+
+    x, hooks = torch.ones(3, 4, requires_grad=True), torch.autograd.graph.saved_tensors_hooks
+    with pytest.raises(RuntimeError, match="stopped early.*aten::sin"), find_copies() as report:
+        x.t().contiguous()
+        with hooks(pack, lambda tensor: tensor):
+            y = x.sin()
+        x.t().flatten()
+    assert (report.nbytes, y.shape) == (48, (3, 4))
+    assert not torch.autograd._profiler_enabled()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's unit")
+def test_memory_does_not_grow_with_the_length_of_the_block(tmp_path):
+    script = """\
+import resource, torch, stridewidgets as sw
+x, before = torch.zeros(3, 4), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+with sw.find_copies() as report:
+    for _ in range(20_000):
+        x.t().contiguous()
+print(report.nbytes // 48, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+    count, kib = map(int, run(tmp_path, script=script).stdout.split())
+    assert count == 20_000
+    assert kib < 300 << 10  # read in one piece, it takes 800 MiB

@@ -1,6 +1,7 @@
 """Whose code a file is, and how to name one of its lines for people."""
 
 import linecache
+import os
 import re
 import sys
 import sysconfig
@@ -53,7 +54,7 @@ class Line:
         if cell := _cell_of(filename):
             name, skipped = cell
             return cls(filename, lineno + skipped, text, f"{name}, line {lineno + skipped}")
-        return cls(filename, lineno, text, f"{_shortened(filename, Path.cwd())}:{lineno}")
+        return cls(filename, lineno, text, f"{_shortened(filename, os.getcwd())}:{lineno}")  # noqa: PTH109
 
     @classmethod
     def of(cls, code: CodeType, lineno: int) -> "Line":
@@ -109,9 +110,9 @@ def _lines_before(part: str, whole: str) -> int:
 
 
 @cache
-def _shortened(filename: str, here: Path) -> str:
+def _shortened(filename: str, here: str) -> str:
     path = Path(filename)
     for folder in path.parents:
-        if folder.name in _INSTALL_FOLDERS or folder == here:
+        if folder.name in _INSTALL_FOLDERS or folder == Path(here):
             return path.relative_to(folder).as_posix()
     return filename

@@ -1,15 +1,13 @@
 """Find the layout copies that a block of code makes.
 
-`profiler` says which operations moved data and when, `lines` says which line was running then,
-`findings` joins the two, and `report` sums up the result.
+`profiler` says which operations moved data and when, and `lines` which line was running then.
+`pieces` runs the two, `findings` joins what they saw, and `report` sums up the result.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from .findings import findings
-from .lines import LineLog
-from .profiler import Recording
+from .pieces import Watcher
 from .report import Report
 
 
@@ -24,19 +22,11 @@ def find_copies() -> Iterator[Report]:
     >>> report.nbytes, report.copies[0].operation
     (48, 'reshape')
     """
-    report, recording, lines = Report(), Recording(), LineLog()
-
-    def finish() -> None:
-        lines.stop()
-        trace = recording.stop()
-        report._finish(findings(trace.moves, lines), trace.total_ns, trace.clock)
-
-    recording.start()
+    report, watcher = Report(), Watcher()
+    watcher.start()
     try:
-        lines.start()
         yield report
-    except BaseException:
-        with suppress(RuntimeError):  # the block's own exception matters more
-            finish()
-        raise
-    finish()
+    finally:
+        report._summary = watcher.stop()
+    if watcher.failure:  # not reached if the block raised: its own exception matters more
+        raise watcher.failure

@@ -3,26 +3,42 @@
 import sys
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from types import CodeType, FrameType
 from typing import Any
+from weakref import ref
 
+import torch
+
+from .profiler import COMPILED_CALLS, MODULE_CALL, never_compile, next_node
 from .sources import Stack, is_worth_naming
+
+_PAUSE_EVERY = 97  # lines; a prime, so that it falls on each line of a loop in turn
+_MOST_MAKERS = 100_000
 
 
 class LineLog:
     """A Python trace function that passes every event on to the one that it displaced."""
 
-    def __init__(self) -> None:
+    def __init__(self, pause: Callable[[int], None]) -> None:
+        """`pause` is called now and then, between lines, with the number of lines logged."""
+        never_compile(LineLog._on_call, _FrameTracer.on_event)
+        self.compiled: dict[Stack | None, None] = {}  # where code from torch.compile was called
+        self._modules: dict[int, tuple[ref[torch.nn.Module], int]] = {}
+        self._pause = pause
         self._moments = array("q")
         self._stacks: list[Stack | None] = []
+        # Autograd numbers its nodes in order. These are the first that each of `_makers` made.
+        self._nodes = array("q")
+        self._makers: list[Stack | None] = []
         self._stack: Stack | None = None
+        self._next_node = 0
         self._displaced: Any = None
         self._hook: Any = self._on_call  # one object, for `is` to recognise; None once stopped
 
     def start(self) -> None:
-        self._displaced = sys.gettrace()
+        self._displaced, self._next_node = sys.gettrace(), next_node()
         self._join_running_frames()
         sys.settrace(self._hook)
 
@@ -38,17 +54,47 @@ class LineLog:
         at = bisect_right(self._moments, moment)
         return self._stacks[at - 1] if at else None
 
+    def maker_of(self, node: int) -> Stack | None:
+        """The line that made this thread's autograd node of that number, if the log reaches it."""
+        at = bisect_right(self._nodes, node)
+        return self._makers[at - 1] if at and node < self._next_node else None
+
+    def modules(self) -> list[tuple[torch.nn.Module, int]]:
+        """Those that were called and still exist, outer before inner, with the first moment."""
+        alive = ((weak(), moment) for weak, moment in self._modules.values())
+        return [(module, moment) for module, moment in alive if module is not None]
+
+    def forget(self) -> None:
+        """Drop the lines so far, except the latest that a backward pass may yet ask for."""
+        del self._moments[:-1], self._stacks[:-1]
+        del self._nodes[:-_MOST_MAKERS], self._makers[:-_MOST_MAKERS]
+        self._modules = {id(module): (ref(module), at) for module, at in self.modules()}
+
     def _join_running_frames(self) -> None:
         self._stack = None
         for frame in reversed(list(_frames())):
             frame.f_trace = _FrameTracer(self, frame, frame.f_trace).on_event
 
     def _enter(self, stack: Stack | None) -> None:
+        if (node := next_node()) != self._next_node:
+            self._nodes.append(self._next_node)
+            self._makers.append(self._stack)
+            self._next_node = node
         self._stack = stack
         self._stacks.append(stack)
         self._moments.append(perf_counter_ns())
+        if not len(self._stacks) % _PAUSE_EVERY and self._hook:
+            self._pause(len(self._stacks))
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        name = frame.f_code.co_qualname
+        if name == MODULE_CALL:
+            module = frame.f_locals["self"]
+            known = self._modules.get(id(module))
+            if not known or known[0]() is not module:
+                self._modules[id(module)] = ref(module), perf_counter_ns()
+        elif name in COMPILED_CALLS:
+            self.compiled[self._stack] = None
         displaced = self._displaced and self._pass_on(self._displaced, frame, event, arg)
         if displaced or is_worth_naming(frame.f_code.co_filename):
             return _FrameTracer(self, frame, displaced).on_event

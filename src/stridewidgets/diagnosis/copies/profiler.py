@@ -2,34 +2,45 @@
 
 import os
 import re
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from time import perf_counter_ns
-from typing import Any, Literal, NamedTuple
+from traceback import walk_stack
+from typing import Any, NamedTuple
 
 import torch
 
 from ...core.layout import Layout
 
-MOVERS = ("cat", "flip", "roll", "gather", "index_select")  # they move data without `copy_`
+# These move data without `copy_`.
+SHUFFLES = {"pixel_shuffle", "pixel_unshuffle", "channel_shuffle", "native_channel_shuffle"}
+PADS = {f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)}
+MOVERS = {"cat", "flip", "roll", "gather", "index_select", "im2col", *SHUFFLES, *PADS}
+# The Python functions through which a module runs, and code that Inductor generated.
+MODULE_CALL = "Module._call_impl"
+COMPILED_CALLS = {"CompiledFxGraph.__call__", "AOTICompiledModel.__call__"}
 
 _AUTOGRAD: Any = torch.autograd  # its private names have no types
+_CUDA: Any = torch.cuda
 _WATCHED = {f"aten::{name}" for name in ("copy_", *MOVERS)}
-# Whatever a copy does inside is part of that one copy. The rest are frequent and never copy.
+# These are frequent and never copy.
 _LEAVES = {
     f"aten::{name}"
     for name in (
-        "copy_", "empty", "empty_like", "as_strided", "view", "t", "transpose", "permute", "select",
-        "slice", "expand", "squeeze", "unsqueeze", "unflatten", "detach", "resolve_conj", "zero_",
+        "empty", "empty_like", "empty_strided", "as_strided", "view", "_reshape_alias", "t",
+        "transpose", "permute", "select", "slice", "expand", "squeeze", "unsqueeze", "unflatten",
+        "detach", "resolve_conj", "zero_",
     )
 }  # fmt: skip
 _NODE = "autograd::engine::evaluate_function: "
+_STRIDED = "aten::as_strided"  # nearly every view is made by it
 _VIEW = "aten::_unsafe_view"  # reshape and flatten apply it to the clone that they just made
 _MARK = "stridewidgets::clock"
+_CALLS_BACK = re.compile(r"torch\.(autograd|_dynamo|_functorch|_inductor|_library|_ops|jit)\b")
 _PROFILER_LOG = re.compile(rb"(?m)^([A-Z]+:\d{4}-\d\d-\d\d |.* profiler_kineto\.cpp:).*\n")
 
 _layout = lru_cache(maxsize=1024)(Layout)  # a model meets the same few layouts again and again
@@ -41,31 +52,81 @@ class Operand(NamedTuple):
     device: torch.device
 
 
-@dataclass(frozen=True)
-class Move:
+class Node(NamedTuple):
+    """The step of a backward pass in which something happened."""
+
+    moment: int  # when it began
+    number: int | None  # of the node whose forward line is to blame; None if another thread's
+
+
+class Move(NamedTuple):
     """One call of `copy_` or of a data mover. Moments are on the `perf_counter_ns` clock."""
 
     path: tuple[str, ...]  # the operations in progress, outermost first, ending with this one
     operands: tuple[Operand, ...]
-    dim: int | None  # the operation's dimension argument
+    arguments: tuple[Any, ...]  # a mover's numbers, and its tuples of them
     reshaped_to: tuple[int, ...] | None  # the shape of a view taken straight after the copy
-    duration_ns: int
+    address: int  # of the storage that `copy_` read; 0 where there is none
+    given: tuple[Layout, ...]  # the tensors that the outermost operation was given
+    sources: tuple[int, ...]  # which of those lie in that storage
+    host_ns: int
+    device_ns: int
     moment: int
-    node_moment: int | None  # when its backward node began; None outside backward
-    forward_moment: int | None  # when that node was made; None if before the recording
+    node: Node | None
+
+
+class Restride(NamedTuple):
+    """A view that the forward code asked for, and that is not contiguous."""
+
+    operation: str
+    before: Layout
+    after: Layout
+    moment: int
 
 
 class Trace(NamedTuple):
-    moves: list[Move]
-    total_ns: int
-    clock: Literal["time", "device time"] | None  # None where the durations would mislead
+    events: list[Move | Restride]  # in order
+    host_ns: int
+    device_ns: int
+    open_operation: str | None  # one that had begun and not ended
 
 
-class Recording:
+def next_node() -> int:
+    """The number that autograd will give to this thread's next node."""
+    return _AUTOGRAD._get_sequence_nr()  # type: ignore[no-any-return]
+
+
+def never_compile(*functions: Callable[..., Any]) -> None:
+    """Keep torch.compile away from these and all that they call, without importing it."""
+    with _unstable():
+        frames: Any = torch._C._dynamo.eval_frame
+        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+        for function in functions:
+            frames.set_code_exec_strategy(function.__code__, skip)
+
+
+def may_restart() -> bool:
+    """False in the known places where an operation is in progress while Python runs."""
+    if _CUDA.is_initialized() and _CUDA.is_current_stream_capturing():
+        return False
+    return not any(
+        _CALLS_BACK.match(str(frame.f_globals.get("__name__")))
+        or frame.f_code.co_name == "__torch_dispatch__"
+        for frame, _ in walk_stack(sys._getframe())
+    )
+
+
+class Profiler:
     """Torch's profiler, kept quiet, with a mark at each end that ties its clock to Python's."""
+
+    def __init__(self) -> None:
+        # Starting CUDA here would cost a program that never uses it seconds and device memory.
+        self._device = "cuda" if _CUDA.is_initialized() else None
+        self._profile: Any = None
 
     def start(self) -> None:
         with _unstable():
+            next_node()
             self._marker = torch._C._profiler._RecordFunctionFast(_MARK)
             is_busy = _AUTOGRAD._profiler_enabled() or _AUTOGRAD.profiler._is_profiler_enabled
             if is_busy or not self._begin():
@@ -81,7 +142,8 @@ class Recording:
                 self._marks += self._mark()
                 with _quiet():
                     self._profile.__exit__(None, None, None)
-                reader = _Reader(self._profile.kineto_results, self._marks)
+                results, self._profile = self._profile.kineto_results, None
+                reader = _Reader(results, self._marks, self._device)
                 if reader.is_whole:
                     return reader.trace()
         raise RuntimeError(
@@ -91,12 +153,10 @@ class Recording:
 
     def _begin(self) -> bool:
         """False if a scheduled profiler is warming up. Recording then would crash it later."""
-        # Starting CUDA here would cost a program that never uses it seconds and device memory.
-        device = "cuda" if torch.cuda.is_initialized() else None  # type: ignore[no-untyped-call]
-        if device:
-            torch.cuda.synchronize()  # earlier work must not count towards the block's time
+        if self._device:
+            _CUDA.synchronize()  # earlier work must not count towards the block's time
         self._profile = _AUTOGRAD.profiler.profile(
-            record_shapes=True, use_kineto=True, use_device=device
+            record_shapes=True, use_kineto=True, use_device=self._device
         )
         # Torch has no flag for a warm-up. It only complains, by error or by log, on replacing one.
         with _quiet() as read_log:
@@ -108,7 +168,13 @@ class Recording:
                 raise
             if b"no active profiling session" in read_log():
                 return False
-            self._profile._start_trace()
+            # Leave out `record_function`, whose ranges could stay open across a restart.
+            scopes = {torch._C._profiler.RecordScope.FUNCTION}
+            scopes.add(torch._C._profiler.RecordScope.BACKWARD_FUNCTION)
+            _AUTOGRAD.profiler._run_on_profiler_start()
+            _AUTOGRAD._enable_profiler(
+                self._profile.config(), self._profile.kineto_activities, scopes
+            )
         return True
 
     def _mark(self) -> list[int]:
@@ -123,17 +189,26 @@ class Recording:
 class _Reader:
     """Turns the profiler's tree of events into moves, asking each event as little as possible."""
 
-    def __init__(self, results: Any, marks: list[int]) -> None:
-        self._results, self._marks = results, marks
+    def __init__(self, results: Any, marks: list[int], device: str | None) -> None:
+        self._results, self._marks, self._device = results, marks, device
         self._mark_events: list[Any] = []
         self._watched: list[Any] = []
         self._producers: dict[int, Any] = {}
         self._views: dict[int, Any] = {}
-        pending, last_node, name = results.experimental_event_tree()[::-1], {}, ""
-        while pending:
-            event = pending.pop()
-            previous, name = name, event.name
-            if name in _WATCHED:
+        self._last_node: dict[int, Any] = {}
+        self._previous = ""
+        self._visit(results.experimental_event_tree(), is_forward=True)
+        self.is_whole = len(self._mark_events) == len(marks)
+
+    def _visit(self, events: list[Any], is_forward: bool, in_view: bool = False) -> None:
+        """`is_forward` holds outside every operation and every node of a backward pass."""
+        for event in events:
+            previous, name = self._previous, event.name
+            self._previous = name
+            is_view = in_view or (is_forward and _returns_view(name))
+            if name in _LEAVES and not is_view:
+                continue
+            if name in _WATCHED or name == _STRIDED:
                 self._watched.append(event)
             elif name == _VIEW and previous == "aten::copy_":
                 self._views[self._watched[-1].correlation_id] = event
@@ -143,53 +218,71 @@ class _Reader:
                 # AccumulateGrad has no forward operation. It runs straight after the node that
                 # produced its gradient, whose forward line is the one that used the parameter.
                 if not name.endswith("AccumulateGrad"):
-                    last_node[event.start_tid] = event
-                self._producers[event.correlation_id] = last_node.get(event.start_tid, event)
-            if name not in _LEAVES:
-                pending += event.children[::-1]
-        self.is_whole = len(self._mark_events) == len(marks)
+                    self._last_node[event.start_tid] = event
+                self._producers[event.correlation_id] = self._last_node.get(event.start_tid, event)
+            # Whatever a copy does inside is part of that one copy.
+            if name != "aten::copy_" and (children := event.children):
+                is_outside = is_forward and not name.startswith(("aten::", _NODE))
+                self._visit(children, is_outside, is_view)
 
     def trace(self) -> Trace:
-        moves = [move for move in map(self._move, self._watched) if move]
-        devices = {operand.device.type for move in moves for operand in move.operands}
-        if self._device_ns and devices != {"cpu"}:
-            return Trace(moves, self._device_ns.total(), "device time")
-        half = len(self._marks) // 2
-        total = self._marks[half] - self._marks[half - 1]
-        return Trace(moves, total, "time" if devices <= {"cpu"} and not self._device_ns else None)
+        read = (self._restride(e) if e.name == _STRIDED else self._move(e) for e in self._watched)
+        half, still_open = len(self._marks) // 2, self._mark_events[-1].parent
+        return Trace(
+            events=[event for event in read if event],
+            host_ns=self._marks[half] - self._marks[half - 1],
+            device_ns=self._device_ns.total(),
+            open_operation=still_open.name if still_open else None,
+        )
+
+    def _restride(self, event: Any) -> Restride | None:
+        shape, strides = self._flat(event).concrete_inputs()[1:3]
+        if len(shape or ()) != len(strides or ()) or not shape:
+            return None
+        after = _layout(tuple(shape), tuple(strides))
+        if after.is_contiguous:
+            return None
+        path, call, _ = _path(event)
+        before = _layouts(_tensors(call))
+        moment = self._moment(_middle(event))
+        return Restride(path[0], before[0], after, moment) if before else None
 
     def _move(self, event: Any) -> Move | None:
-        inputs = event.extra_fields.inputs
-        operands = _operands(inputs[0] if isinstance(inputs[0], list) else inputs)
-        if not operands:
-            return None
-        path, node = _path(event)
-        view = self._views.get(event.correlation_id)
+        tensors = _tensors(event)
+        layouts = _layouts(tensors)
+        if not layouts or (event.name == "aten::copy_" and not layouts[0].shape):
+            return None  # torch casts every Python number that meets a tensor
+        path, call, node = _path(event)
+        is_copy, view = path[-1] == "copy_", self._views.get(event.correlation_id)
+        address = (is_copy and tensors[-1].storage_data_ptr) or 0
+        # In backward, the call is the node itself, which is given the gradients. A hook's is not.
+        given = _tensors(call) if address and not (node and call.name.startswith("aten::")) else []
         # The clone is what a program without the copy would save: it includes the allocation.
         timed = event.parent if path[-2:] == ("clone", "copy_") else event
         return Move(
             path=path,
-            operands=operands,
-            dim=next((value for value in inputs if type(value) is int), None),
+            operands=tuple(
+                [
+                    Operand(layout, t.dtype, t.device)
+                    for layout, t in zip(layouts, tensors, strict=True)
+                ]
+            ),
+            arguments=() if is_copy else _numbers(self._flat(event).concrete_inputs()),
             reshaped_to=tuple(self._flat(view).concrete_inputs()[1]) if view else None,
-            duration_ns=self._on_device(timed) if self._device_ns else timed.duration_time_ns,
+            address=address,
+            given=_layouts(given),
+            sources=tuple(at for at, t in enumerate(given) if t.storage_data_ptr == address),
+            host_ns=timed.duration_time_ns,
+            device_ns=self._on_device(timed) if self._device_ns else 0,
             moment=self._moment(_middle(event)),
-            node_moment=self._moment(node.start_time_ns) if node else None,
-            forward_moment=self._forward_moment(node) if node else None,
+            node=self._node(node) if node else None,
         )
 
-    def _forward_moment(self, node: Any) -> int | None:
-        node = self._producers[node.correlation_id]
-        key = self._flat(node).fwd_thread_id(), node.extra_fields.sequence_number
-        maker = self._makers.get(key)
-        return self._moment((maker.start_ns() + maker.end_ns()) // 2) if maker else None
-
-    @cached_property
-    def _makers(self) -> dict[tuple[int, int], Any]:
-        """Operations carry the number of their thread's next node, so the last one made it."""
-        numbered = [e for e in self._flat_events if e.sequence_nr() >= 0 and not e.fwd_thread_id()]
-        numbered.sort(key=lambda event: event.start_ns())
-        return {(event.start_thread_id(), event.sequence_nr()): event for event in numbered}
+    def _node(self, event: Any) -> Node:
+        producer = self._producers[event.correlation_id]
+        is_ours = self._flat(producer).fwd_thread_id() == self._mark_events[0].start_tid
+        number = producer.extra_fields.sequence_number if is_ours else None
+        return Node(self._moment(event.start_time_ns), number)
 
     @cached_property
     def _flat_events(self) -> list[Any]:
@@ -198,9 +291,10 @@ class _Reader:
 
     @cached_property
     def _flat_by_id(self) -> dict[int, Any]:
-        # Device events have ids of their own, which clash with those of operations.
-        wanted = (_VIEW, _NODE)
-        return {e.correlation_id(): e for e in self._flat_events if e.name().startswith(wanted)}
+        events = self._flat_events
+        if self._device:  # its events have ids of their own, which clash with those of operations
+            events = [event for event in events if event.name().startswith(("aten::", _NODE))]
+        return {event.correlation_id(): event for event in events}
 
     def _flat(self, event: Any) -> Any:
         return self._flat_by_id[event.correlation_id]
@@ -209,10 +303,9 @@ class _Reader:
     def _device_ns(self) -> Counter[int]:
         """The time of the kernels that each operation launched."""
         times: Counter[int] = Counter()
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            for event in self._flat_events:
-                if event.device_type().name == "CUDA" and not event.is_user_annotation():
-                    times[event.linked_correlation_id()] += event.duration_ns()
+        for event in self._flat_events if self._device else ():
+            if event.device_type().name == "CUDA" and not event.is_user_annotation():
+                times[event.linked_correlation_id()] += event.duration_ns()
         return times
 
     def _on_device(self, event: Any) -> int:
@@ -233,29 +326,43 @@ class _Reader:
         return [(_middle(event), moment) for event, moment in briefest]
 
 
-def _path(event: Any) -> tuple[tuple[str, ...], Any]:
-    """The operations around an event, outermost first, and the backward node that ran them."""
+@cache
+def _returns_view(name: str) -> bool:
+    schemas = torch._C._jit_get_schemas_for_operator(name) if name.startswith("aten::") else []
+    aliases = (result.alias_info for schema in schemas for result in schema.returns)
+    return any(alias and not alias.is_write for alias in aliases)
+
+
+def _path(event: Any) -> tuple[tuple[str, ...], Any, Any]:
+    """The operations around an event, outermost first; the outermost call; its backward node."""
     path: tuple[str, ...] = ()
+    call = inner = event
     while event:
         name = event.name
         if name.startswith(_NODE):
-            return (name.removeprefix(_NODE).rpartition("::")[2], *path), event
+            return (name.removeprefix(_NODE).rpartition("::")[2], *path), inner, event
         if name.startswith("aten::"):
-            path = name.removeprefix("aten::"), *path
-        event = event.parent
-    return path, None
+            path, call = (name.removeprefix("aten::"), *path), event
+        inner, event = event, event.parent
+    return path, call, None
 
 
-def _operands(inputs: list[Any]) -> tuple[Operand, ...]:
-    """The tensors among an event's inputs, or none if a sparse or nested one is there."""
-    tensors: list[Any] = [
-        (tuple(value.sizes), tuple(value.strides), value.dtype, value.device)
-        for value in inputs
-        if isinstance(value, torch._C._profiler._TensorMetadata)
-    ]
-    if any(len(shape) != len(strides) for shape, strides, *_ in tensors):
+def _tensors(event: Any) -> list[Any]:
+    inputs = event.extra_fields.inputs
+    listed = next((value for value in inputs if type(value) is list and value), inputs)
+    return [value for value in listed if type(value) is torch._C._profiler._TensorMetadata]
+
+
+def _layouts(tensors: list[Any]) -> tuple[Layout, ...]:
+    """None at all if a sparse or nested tensor is among them."""
+    try:
+        return tuple([_layout(tuple(tensor.sizes), tuple(tensor.strides)) for tensor in tensors])
+    except ValueError:
         return ()
-    return tuple(Operand(_layout(shape, strides), *rest) for shape, strides, *rest in tensors)
+
+
+def _numbers(arguments: list[Any]) -> tuple[Any, ...]:
+    return tuple(tuple(a) if isinstance(a, list) else a for a in arguments if a is not None)
 
 
 def _middle(event: Any) -> int:

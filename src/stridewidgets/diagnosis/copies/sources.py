@@ -15,22 +15,22 @@ _PASSES_ON = ("return ", "ret = ", "input = module(")
 _UNKNOWN = Line("<unknown>", 0, "", "an unknown line, after a debugger took over")
 
 
-class Origin(NamedTuple):
+class Place(NamedTuple):
     line: Line  # the innermost one outside torch
     caller: Line | None  # the user's own, where `line` is a library's
     inside: Line | None  # torch's, where it does more than pass the call on
 
 
-def origin_of(stack: Stack | None, read: Callable[[CodeType, int], Line]) -> Origin:
+def place_of(stack: Stack | None, read: Callable[[CodeType, int], Line]) -> Place:
     """`read` is `Line.of`, behind whatever cache the caller wants."""
     line = caller = outside_torch(stack)
     if not line:
-        return Origin(_UNKNOWN, None, None)
+        return Place(_UNKNOWN, None, None)
     while caller and owner_of(caller[0].co_filename) != "user":
         caller = caller[2]
     while stack and stack is not line and read(*stack[:2]).text.startswith(_PASSES_ON):
         stack = stack[2]
-    return Origin(
+    return Place(
         read(*line[:2]),
         read(*caller[:2]) if caller and caller is not line else None,
         read(*stack[:2]) if stack and stack is not line else None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...core.text import safe
+from ...core.text import aligned, safe
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 8px;max-width:none"
 _RULE = "border-top:1px solid #8b93a3"
@@ -24,8 +24,7 @@ class Entry(NamedTuple):
     share: str
     operation: str
     facts: str
-    inside: list[Source]
-    details: list[str]
+    details: list[Source | str]
 
 
 class Group(NamedTuple):
@@ -45,10 +44,11 @@ def as_text(sections: Iterable[Section], footnote: str) -> str:
         lines.append(section.title)
         for group in section.groups:
             lines += [f"  {source}" for source in group.sources]
+            rows = []
             for entry in group.entries:
                 summary = ", ".join(filter(None, [entry.operation, entry.facts, entry.share]))
-                lines.append(f"{entry.size:>14}  {summary}")
-                lines += [f"{'':16}{detail}" for detail in (*entry.inside, *entry.details)]
+                rows += [(entry.size, summary), *(("", str(detail)) for detail in entry.details)]
+            lines += [f"    {row}" for row in aligned(rows, left=2, gap=2)]
         lines += [f"  {section.rest}", ""] if section.rest else [""]
     return "\n".join([*lines, footnote])
 
@@ -72,13 +72,15 @@ def _wide_row(tag: str, content: str, style: str) -> str:
     return f'<tr style="background:none">{cell}</tr>'
 
 
-def _source_html(source: Source) -> str:
+def _source_html(source: Source | str) -> str:
+    if isinstance(source, str):
+        return safe(source)
     return safe(source.place) + (f": <code>{safe(source.text)}</code>" if source.text else "")
 
 
 def _entry_html(entry: Entry) -> str:
     what = f"<b>{safe(entry.operation)}</b>, {safe(entry.facts)}"
-    lines = [what, *map(_source_html, entry.inside), *map(safe, entry.details)]
+    lines = [what, *map(_source_html, entry.details)]
     return (
         f'<tr style="background:none"><td style="{_CELL};text-align:right;white-space:nowrap">'
         f"<b>{entry.size}</b><br>{safe(entry.share)}</td>"

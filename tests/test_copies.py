@@ -101,9 +101,9 @@ def test_reshape_is_reported_when_torch_copies_and_for_the_reason_explain_gives(
 
 def test_the_reason_names_the_merge_that_was_asked_for():
     x = torch.zeros(2, 3, 4, 5).permute(3, 2, 1, 0)
-    assert watch(lambda: x.reshape(-1, 3, 2)).copies[0].reason.startswith("dims 0 and 1 cannot")
-    assert watch(lambda: x.reshape(5, -1, 2)).copies[0].reason.startswith("dims 1 and 2 cannot")
-    assert watch(lambda: x.flatten(1, 2)).copies[0].reason.startswith("dims 1 and 2 cannot")
+    assert watch(lambda: x.reshape(-1, 3, 2)).copies[0].reason.startswith("along dims 0 and 1 ")
+    assert watch(lambda: x.reshape(5, -1, 2)).copies[0].reason.startswith("along dims 1 and 2 ")
+    assert watch(lambda: x.flatten(1, 2)).copies[0].reason.startswith("along dims 1 and 2 ")
 
 
 def test_the_reason_for_a_copy_to_channels_last_gives_both_orders():

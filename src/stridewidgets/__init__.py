@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .course import exercise as exercise
     from .diagnosis.copies import find_copies as find_copies
     from .diagnosis.explaining import explain as explain
+    from .diagnosis.layout_check import check_layouts as check_layouts
     from .exercises import Exercise as Exercise
     from .timing import compare as compare
     from .timing import default_device as default_device
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Exercise": "exercises",
     "Layout": "core.layout",
+    "check_layouts": "diagnosis.layout_check",
     "compare": "timing",
     "default_device": "timing",
     "drill": "widgets.predict",

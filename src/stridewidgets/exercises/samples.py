@@ -6,6 +6,8 @@ from random import Random
 
 import torch
 
+from ..core.arrangements import contiguous, gapped, reordered, sliced
+
 
 def numbered(*shape: int, dtype: torch.dtype = torch.int64) -> torch.Tensor:
     """A contiguous tensor in which each value is its own position."""
@@ -28,11 +30,6 @@ def varied(*shapes: Sequence[int], dtype: torch.dtype = torch.int64) -> list[tor
     for shape in shapes:
         dims = range(len(shape))
         margins = [random.randint(1, 2) if dim < len(shape) - 1 else 1 for dim in dims]
-        padded = numbered(*(shape[dim] + margins[dim] for dim in dims), dtype=dtype)
-        tensors += [
-            numbered(*shape, dtype=dtype),
-            numbered(*shape[::-1], dtype=dtype).permute(*dims[::-1]),
-            padded[tuple(slice(margin, None) for margin in margins)],
-            numbered(*shape, 2, dtype=dtype)[..., 1],
-        ]
+        ways = contiguous(shape), reordered(shape), sliced(shape, margins), gapped(shape)
+        tensors += [way.view(numbered(*way.room, dtype=dtype)) for way in ways]
     return tensors

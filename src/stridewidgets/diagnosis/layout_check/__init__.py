@@ -1,0 +1,91 @@
+"""Check that a function gives the same answers, however its tensors are laid out.
+
+`trials` runs the function on one choice of layouts, `differences` compares two such runs, and
+`report` words the result.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from ...core.arrangements import Arrangement, other_layouts
+from .differences import difference
+from .report import Case, LayoutReport
+from .trials import Outcome, Subject
+
+_GRADIENT = "the incoming gradient"
+_TOGETHER = "all arguments"
+
+
+def check_layouts(
+    function: Callable[..., Any], /, *arguments: Any, **keywords: Any
+) -> LayoutReport:
+    """Call a function on the same values in several layouts, and compare with the contiguous run.
+
+    The result is true if the results, the writes and the gradients all agree.
+
+    >>> x = torch.arange(6.0).view(2, 3)
+    >>> bool(check_layouts(lambda x: x.sum(0), x))
+    True
+    >>> [failure.layout for failure in check_layouts(lambda x: x.reshape(-1).add_(1), x).failures]
+    ['reordered', 'sliced']
+    """
+    subject = Subject(function, arguments, keywords)
+    cuda = {tensor.device for tensor in subject.tensors.values() if tensor.is_cuda}
+    with torch.random.fork_rng(cuda):
+        base = subject.run({})
+        if base.error:
+            base.error.add_note("check_layouts: this was raised on contiguous arguments.")
+            raise base.error
+        cases, notes = _cases(subject, base), list(_blind_spots(subject, base))
+        # Tracking gradients can change the path that a function takes, so it gets its own runs.
+        if (tracked := subject.with_gradients()) and (base := tracked.run({})).gradients:
+            failed = {key: case for key, case in cases.items() if case.problem}
+            cases = cases | _cases(tracked, base) | failed
+        elif base.error:
+            notes.append(
+                f"Gradients were not checked: with requires_grad, it {difference(base, base)}"
+            )
+    return LayoutReport([*cases.values()], notes)
+
+
+def _cases(subject: Subject, base: Outcome) -> dict[tuple[str, str], Case]:
+    cases: dict[tuple[str, str], Case] = {}
+    is_steady = not (problem := difference(base, subject.run({})))
+    for argument, chosen in _choices(subject, base) if is_steady else ():
+        layout = next(iter(chosen.values())).name
+        if argument == _TOGETHER and any(c.problem for c in cases.values() if c.layout == layout):
+            continue
+        outcome = subject.run(chosen)
+        code = "\n".join(f"{name} = {each.code(name)}" for name, each in chosen.items())
+        problem = difference(base, outcome)
+        cases[argument, layout] = Case(argument, layout, code, problem, outcome.error)
+    # A function with state may take several calls to show it, and no layout is to blame for that.
+    if not is_steady or (problem := difference(base, subject.run({}))):
+        problem = f"the function differs from itself on a second run: {problem}"
+        return {("", ""): Case(_TOGETHER, "contiguous", "", problem, None)}
+    return cases
+
+
+def _choices(subject: Subject, base: Outcome) -> Iterator[tuple[str, dict[str, Arrangement]]]:
+    """Each argument alone, all of them together, then the gradients that backward is given."""
+    shapes = {name: tensor.shape for name, tensor in subject.tensors.items()}
+    groups = {name: {name: shape} for name, shape in shapes.items()}
+    if len(shapes) > 1:
+        groups[_TOGETHER] = shapes
+    groups[_GRADIENT] = base.incoming
+    for argument, group in groups.items():
+        by_layout: dict[str, dict[str, Arrangement]] = {}
+        for name, shape in group.items():
+            for each in other_layouts(shape):
+                by_layout.setdefault(each.name, {})[name] = each
+        yield from ((argument, chosen) for chosen in by_layout.values())
+
+
+def _blind_spots(subject: Subject, base: Outcome) -> Iterator[str]:
+    if not base.results and not base.changed:
+        yield "The function returned no values and wrote to no argument, so only errors could show."
+    for name, values in subject.values.items():
+        if values.size > 1 and (values == values.flat[0]).all():
+            yield f"The elements of `{name}` are all equal, so reading the wrong one may not show."

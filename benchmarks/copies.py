@@ -1,4 +1,5 @@
 """find_copies: its cost beside torch.profiler, its growth, and its totals on real models.
+Also the cost of check_layouts.
 
 The distilgpt2 rows download that model from Hugging Face.
 """
@@ -6,8 +7,9 @@ The distilgpt2 rows download that model from Hugging Face.
 import gc
 import json
 import statistics
+import subprocess
+import sys
 import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -72,13 +74,28 @@ def medians(*cases: Step, rounds: int) -> list[float]:
     return [statistics.median(times[1:]) for times in samples]
 
 
-def peak_kib(case: Step) -> float:
-    """Python's own allocations. The profiler's C++ events are one for each operation."""
-    tracemalloc.start()
-    case()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1024
+def peak_mib(copies: int) -> float:
+    """How far watching raises the peak memory of a fresh process, on Linux."""
+    script = f"""
+import resource, torch, stridewidgets as sw
+x, before = torch.zeros(3, 4), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+with sw.find_copies() as report:
+    for _ in range({copies}):
+        x.t().contiguous()
+assert report.nbytes == {copies} * x.nbytes
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+    # A child inherits its parent's peak, so a bare Python starts it.
+    launch = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]])"
+    return int(subprocess.check_output([sys.executable, "-c", launch, script])) / 1024
+
+
+def checking() -> None:
+    layer = nn.TransformerEncoderLayer(64, 4, 256, dropout=0.0, batch_first=True)
+    x = torch.randn(2, 16, 64, requires_grad=True)
+    step = training_step(layer, lambda: layer(x).sum())
+    times = medians(lambda: sw.check_layouts(layer, x), step, rounds=9)
+    pair("`check_layouts`, small encoder layer, beside one forward and backward", *times, "ms", "")
 
 
 def independent_count(step: Step) -> tuple[int, int]:
@@ -130,7 +147,9 @@ def main() -> None:
          "ours/peer at most 1.2")  # fmt: skip
     longer, linear = (lambda: watched(small, 200), lambda: watched(small, 20)), "ours/peer about 10"
     pair("`find_copies`, time of 200 steps beside 20", *medians(*longer, rounds=3), "ms", linear)
-    pair("`find_copies`, Python memory of the same", *map(peak_kib, longer), "KiB", linear)
+    pair("`find_copies`, peak memory of 100,000 small copies beside 10,000",
+         peak_mib(100_000), peak_mib(10_000), "MiB", "ours under 300 MiB")  # fmt: skip
+    checking()
     # Ten steps in a row, as a decoder runs them. One alone starts on the other's processor caches.
     loops = [partial(timeit, step, number=10) for step in capstone_steps()]
     before, after = (milliseconds / 10 for milliseconds in medians(*loops, rounds=7))

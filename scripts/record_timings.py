@@ -6,7 +6,7 @@ python scripts/record_timings.py [NOTEBOOK ...]
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
 
@@ -43,10 +43,9 @@ def main(paths: list[str]) -> None:
     for notebook in [Path(path) for path in paths] or sorted(NOTEBOOKS.glob("*.ipynb")):
         for result in timings_in(notebook):
             name = str(result.experiment)
-            recorded[name] = replace(
-                result, date=date.today().isoformat(), experiment=None, recording=None
-            )
-            print(f"{name}\n{recorded[name]}\n")
+            dated = replace(result, date=date.today().isoformat(), experiment=None, recording=None)
+            recorded[name] = asdict(dated)
+            print(f"{name}\n{dated}\n")
     recordings.save(recorded)
     print(f"Wrote {len(recorded)} recordings to {recordings.FILE}")
 

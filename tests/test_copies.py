@@ -282,7 +282,7 @@ def test_a_failed_assertion_gives_the_place_and_the_reason():
     assert report.copies[0].reason in str(failure.value)
 
 
-def test_source_text_stays_text_in_the_table():
+def test_source_text_stays_text_in_html():
     x = heads()
     with find_copies() as report:
         x.contiguous()  # <img src=x onerror=alert(1)> $x_1$

@@ -300,15 +300,16 @@ def test_where_it_cannot_go_on_it_says_so_after_the_block(short_pieces):
     assert not torch.autograd._profiler_enabled()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's unit")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
 def test_memory_does_not_grow_with_the_length_of_the_block(tmp_path):
     script = """\
-import resource, torch, stridewidgets as sw
-x, before = torch.zeros(3, 4), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+import re, torch, stridewidgets as sw
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+x, before = torch.zeros(3, 4), peak()
 with sw.find_copies() as report:
     for _ in range(20_000):
         x.t().contiguous()
-print(report.nbytes // 48, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+print(report.nbytes // 48, peak() - before)
 """
     count, kib = map(int, run(tmp_path, script=script).stdout.split())
     assert count == 20_000

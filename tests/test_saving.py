@@ -135,9 +135,10 @@ c.ContentsManager.pre_save_hook = own
 """
 
 
-def expect_pictures(lab, cells=(1, 2, 3, 4)):
+def expect_pictures(lab, cells=(1, 2, 3)):
     for cell in cells:
         expect_picture(lab.output(cell))
+    expect(lab.output(4).get_by_role("cell", name="my view")).to_be_visible()
     expect(lab.page.get_by_text("model not found")).to_have_count(0)
 
 

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -57,11 +58,11 @@ def clock(monkeypatch):
 @pytest.fixture
 def gpu_clock(clock, monkeypatch):
     def probed(case):
-        seen = probe.probe(case)
+        seen = probe.Probe(case)
         seen.devices = {getattr(case, "device", devices.CPU)}
         return seen
 
-    monkeypatch.setattr(measure, "probe", probed)
+    monkeypatch.setattr(measure, "Probe", probed)
     monkeypatch.setattr(torch.accelerator, "synchronize", clock.synchronise)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Test Card")
     return clock
@@ -80,9 +81,9 @@ def test_medians_ratios_and_winner(clock):
     assert str(result).splitlines() == [
         f"Measured on CPU (torch {torch.__version__}, 1 CPU thread)",
         "       median   spread   ratio",
-        "slow   300 µs      ±0%   3.00×",
-        "fast   100 µs      ±0%   1.00×",
-        "“fast” is 3.00× as fast as “slow”",
+        "slow   300 us     +-0%   3.00x",
+        "fast   100 us     +-0%   1.00x",
+        '"fast" is 3.00x as fast as "slow"',
     ]
 
 
@@ -108,10 +109,37 @@ def test_a_machine_that_slows_down_favours_no_case(clock):
     assert max(result.ratios.values()) < 1.1
 
 
-def test_a_tie_for_first_place_names_those_that_tie(clock):
-    result = sw.compare({"a": clock.case(1e-3), "slow": clock.case(5e-3), "b": clock.case(1e-3)})
-    assert result.winner is None
-    assert result.verdict == "no clear difference between “a” and “b”"
+@pytest.mark.parametrize(
+    ("microseconds", "winner", "verdict"),
+    [
+        ((348, 349), None, "no clear difference"),
+        ((348, 327), None, '"b" is 6% faster than "a", a small but clear difference'),
+        (
+            (100, 560, 100.5),
+            None,
+            '"a" is 5.60x as fast as "b"; no clear difference between "a" and "c"',
+        ),
+        ((100, 560, 200), "a", '"a" is 5.60x as fast as "b", and 2.00x as fast as "c"'),
+        (
+            (100, 560, 105),
+            None,
+            '"a" is 5.60x as fast as "b", and 5% faster than "c", a small but clear difference',
+        ),
+    ],
+)
+def test_the_verdict_says_what_the_figures_show(clock, microseconds, winner, verdict):
+    cases = {name: clock.case(us / 1e6) for name, us in zip("abc", microseconds, strict=False)}
+    result = sw.compare(cases)
+    assert (result.winner, result.verdict) == (winner, verdict)
+    assert str(result).isascii()
+
+
+@pytest.mark.parametrize("seconds", [2e-4, 3e-3, 0.05])
+def test_noise_is_seldom_called_a_small_difference(clock, seconds):
+    noise = random.Random(2).lognormvariate
+    case = clock.case(lambda: seconds * noise(0, 0.1))
+    verdicts = [sw.compare({"a": case, "b": case}).verdict for _ in range(100)]
+    assert sum(verdict.startswith("no clear difference") for verdict in verdicts) >= 98
 
 
 def test_a_slow_start_is_not_measured(clock):
@@ -152,7 +180,7 @@ def test_slow_cases_get_the_least_samples_and_take_turns(clock):
 def test_queued_work_is_waited_for(gpu_clock):
     result = sw.compare({"copy": gpu_clock.kernel(5e-6, 1e-3)})
     assert result.device == "Test Card (cuda:0)"
-    assert result.verdict == "a call returns after 5.00 µs, and its work is done after 1.00 ms"
+    assert result.verdict == "a call returns after 5.00 us, and its work is done after 1.00 ms"
     assert result.winner is None
 
 
@@ -208,6 +236,35 @@ def test_declared_bytes_give_rates_and_a_ceiling(clock, monkeypatch):
     assert result.rows()[-1][0] == "dense copy (ceiling)"
     assert copied == {4_000_000}
     assert (list(result.medians), result.winner) == (["a", "view"], "view")
+
+
+def test_a_ceiling_that_moved_fewer_bytes_shows_its_rate_alone(monkeypatch):
+    monkeypatch.setattr(measure, "LARGEST_CEILING", 64)
+    label, median, _, _, rate = quickly({"a": int}, nbytes=128).rows()[-1]
+    assert (label, median, bool(rate)) == ("dense copy (ceiling)", "", True)
+    result = sw.sweep(lambda n: {"a": int}, [64, 128], nbytes=lambda n: n, seconds=0)
+    assert [len(curve.points) for curve in result._body().curves] == [2, 1]
+    assert [line.count("s, ") for line in result.table().splitlines()[1:]] == [2, 1]
+
+
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_a_graph_is_gpu_work_even_if_it_is_done_at_once(monkeypatch, is_idle):
+    class Graph:
+        def replay(self):
+            pass
+
+    stream = SimpleNamespace(device=GPU, query=lambda: is_idle)
+    cuda = SimpleNamespace(
+        CUDAGraph=Graph, is_initialized=lambda: True, synchronize=int, current_stream=lambda: stream
+    )
+    monkeypatch.setattr(probe, "_CUDA", cuda)
+    assert probe.Probe(Graph().replay).devices == {GPU}
+    assert probe.Probe(int).devices == (set() if is_idle else {GPU})
+    assert sys.getprofile() is None
+
+
+def test_torchs_replay_is_a_python_function_that_the_probe_can_see():
+    assert torch.cuda.CUDAGraph.replay.__code__.co_name == "replay"
 
 
 @pytest.mark.parametrize("ending", [None, ValueError, KeyboardInterrupt])

@@ -105,6 +105,13 @@ def test_a_replayed_graph_is_gpu_work(big):
     assert result.medians["replay"] == pytest.approx(by_events(graph.replay), rel=0.1)
 
 
+def test_a_tiny_graph_is_gpu_work_too():
+    graph, x = torch.cuda.CUDAGraph(), torch.ones(1, device="cuda")
+    with torch.cuda.graph(graph):
+        x.add_(1)
+    assert "cuda:0" in sw.compare({"replay": lambda: (graph.replay(), sum(range(9999)))}).device
+
+
 def test_the_ceiling_is_on_the_same_device(big):
     result = sw.compare({"clone": big.clone}, nbytes=2 * big.nbytes)
     print(result)

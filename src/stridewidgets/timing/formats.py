@@ -1,7 +1,6 @@
-"""Numbers and tables as text."""
+"""Numbers as ASCII text."""
 
 import math
-from collections.abc import Sequence
 
 
 def format_number(number: float) -> str:
@@ -15,7 +14,7 @@ def format_number(number: float) -> str:
 
 
 def format_ratio(ratio: float) -> str:
-    return f"{format_number(ratio)}×"
+    return f"{format_number(ratio)}x"
 
 
 def format_seconds(seconds: float) -> str:
@@ -26,13 +25,4 @@ def format_seconds(seconds: float) -> str:
     """
     rounded = float(f"{seconds:.3g}")
     power = min(max(-math.floor(math.log10(rounded) / 3), 0), 3)
-    return f"{format_number(rounded * 1000**power)} {('s', 'ms', 'µs', 'ns')[power]}"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """The first column to the left, the others to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "   ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for label, *cells in rows
-    )
+    return f"{format_number(rounded * 1000**power)} {('s', 'ms', 'us', 'ns')[power]}"

@@ -12,15 +12,15 @@ from time import perf_counter
 import torch
 
 from .devices import CPU, accelerators, device_name, existing_device
-from .probe import probe
-from .results import Comparison, Timing
+from .figures import MARGIN, Timing
+from .probe import Probe
+from .results import Comparison
 
 Cases = Mapping[str, Callable[[], object]]
 Bytes = int | Mapping[str, int] | None
 
 MIN_SAMPLES = 7
 LOOKS = 3  # the budget is spent in this many parts, and only while the verdict is in doubt
-MARGIN = 1.1  # where in memory a tensor happens to lie can change its speed by less than this
 # A sample is short, so that most escape the scheduler, yet long beside the wait for a device.
 SAMPLE_SECONDS = 0.001
 ACCELERATOR_SAMPLE_SECONDS = 0.005
@@ -89,7 +89,7 @@ class _Sampler:
     ) -> None:
         self.label, self.nbytes = label, nbytes
         with _blaming(label):
-            self.seen = probe(case)
+            self.seen = Probe(case)
         self.devices = sorted(self.seen.devices or [wanted or CPU], key=str)
         if wanted and wanted not in self.devices:
             raise ValueError(

@@ -7,30 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from ..core.text import aligned
 from ..core.wording import counted, format_bytes
-from .formats import aligned, format_number, format_ratio, format_seconds
-
-CHART_WIDTH = 700
-
-
-@dataclass(frozen=True)
-class Timing:
-    """One case, in seconds per call. Half of its samples lie between `low` and `high`."""
-
-    label: str
-    median: float
-    low: float
-    high: float
-    unsynchronised: float  # what a stopwatch reads if it does not wait for the device
-    samples: int
-    nbytes: int | None
-    device: str
-    operations: str  # the names of the torch functions that it calls
-    largest: int  # its largest tensor, in bytes
-
-    @property
-    def gb_per_second(self) -> float | None:
-        return self.nbytes / self.median / 1e9 if self.nbytes else None
+from . import recordings
+from .figures import Ranking, Timing
+from .formats import format_number, format_ratio, format_seconds
+from .sheets import Bar, Bars, Curve, Curves, Sheet, bars_html, curves_html, sheet_html
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -47,6 +29,9 @@ class Result(ABC):
 
     @abstractmethod
     def table(self) -> str: ...
+
+    @abstractmethod
+    def _body(self) -> Bars | Curves: ...
 
     @property
     def all_timings(self) -> list[Timing]:
@@ -75,28 +60,41 @@ class Result(ABC):
 
     def with_recording(self, experiment: str) -> Self:
         """Show the course's recording of this experiment too, unless the cases were changed."""
-        from .recordings import recording_of
+        recorded = rebuilt(recordings.load().get(experiment))
+        is_same = isinstance(recorded, type(self)) and recorded._cases() == self._cases()
+        return replace(self, experiment=experiment, recording=recorded if is_same else None)
 
-        return replace(self, experiment=experiment, recording=recording_of(experiment, self))
+    def _cases(self) -> set[tuple[str, str]]:
+        return {(timing.label, timing.operations) for timing in self.all_timings}
 
     def __repr__(self) -> str:
         text = f"{self.heading} ({', '.join(self.conditions)})\n{self.table()}"
         return f"{text}\n\n{self.recording}" if self.recording else text
 
     def png(self) -> bytes:
-        """The chart, at twice the size at which a notebook shows it."""
-        from .charts import png  # matplotlib is slow to import, and text does not need it
+        """The chart as one image, with that of the recording below it."""
+        from .charts import whole_png  # matplotlib is slow to import, and text does not need it
 
-        return png(self)
+        return whole_png([each._sheet() for each in (self, self.recording) if each])
 
-    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
-        data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
-        return data, {"image/png": {"width": CHART_WIDTH, "alt": repr(self)}}
+    def _repr_html_(self) -> str:
+        sheet = self._sheet()
+        if isinstance(sheet.body, Bars):
+            body = bars_html(sheet.body)
+        else:
+            from .charts import plot_png
+
+            plot = base64.b64encode(plot_png(sheet.body)).decode()
+            body = curves_html(sheet.body, plot, self.table())
+        return sheet_html(sheet, body) + (self.recording._repr_html_() if self.recording else "")
+
+    def _sheet(self) -> Sheet:
+        return Sheet(self.heading, ", ".join(self.conditions), self._body())
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """Cases timed together. `beaten` are those that the fastest one clearly beat."""
+    """Cases timed together. `beaten` lost to the fastest by the margin, round after round."""
 
     timings: tuple[Timing, ...]
     ceilings: tuple[Timing, ...]
@@ -124,22 +122,20 @@ class Comparison(Result):
 
     @property
     def winner(self) -> str | None:
-        """The label that is clearly faster than all others, or None when the data cannot tell."""
-        return self.fastest.label if 0 < len(self.beaten) == len(self.timings) - 1 else None
+        """The label that is clearly over 1.1 times as fast as all others, if there is one."""
+        return self._ranking().winner
 
     @property
     def verdict(self) -> str:
-        if len(self.timings) == 1:
-            returns, done = map(format_seconds, (self.fastest.unsynchronised, self.fastest.median))
-            return f"a call returns after {returns}, and its work is done after {done}"
-        if not self.beaten:
-            return "no clear difference"
-        if self.winner is None:
-            level = [f"“{label}”" for label in self.medians if label not in self.beaten]
-            return f"no clear difference between {', '.join(level[:-1])} and {level[-1]}"
-        runner_up = min(self.beaten, key=self.medians.__getitem__)
-        ratio = format_ratio(self.ratios[runner_up])
-        return f"“{self.winner}” is {ratio} as fast as “{runner_up}”"
+        return self._ranking().verdict
+
+    def _ranking(self) -> Ranking:
+        return Ranking(self.timings, self.beaten)
+
+    def _has_time(self, timing: Timing) -> bool:
+        """A ceiling that moved fewer bytes than the cases has a rate to compare, but no time."""
+        declared = (case.nbytes or 0 for case in self.timings if case.device == timing.device)
+        return timing in self.timings or (timing.nbytes or 0) >= max(declared)
 
     def rows(self) -> list[list[str]]:
         """A header, then the label and figures of each case and each ceiling."""
@@ -150,8 +146,8 @@ class Comparison(Result):
             rows.append(
                 [
                     self.title(timing) + ("" if is_case else " (ceiling)"),
-                    format_seconds(timing.median),
-                    f"±{(timing.high - timing.low) / 2 / timing.median:.0%}",
+                    format_seconds(timing.median) if self._has_time(timing) else "",
+                    f"+-{(timing.high - timing.low) / 2 / timing.median:.0%}",
                     format_ratio(timing.median / self.fastest.median) if is_case else "",
                     format_number(rate) if rate else "",
                 ]
@@ -159,7 +155,16 @@ class Comparison(Result):
         return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
     def table(self) -> str:
-        return f"{aligned(self.rows())}\n{self.verdict}"
+        return "\n".join([*aligned(self.rows()), self.verdict])
+
+    def _body(self) -> Bars:
+        header, *rows = self.rows()
+        tones = ["d2" if self.date else "d1"] * len(self.timings) + ["rule"] * len(self.ceilings)
+        bars = [
+            Bar(row, timing.median * self._has_time(timing), tone)
+            for row, timing, tone in zip(rows, self.timings + self.ceilings, tones, strict=True)
+        ]
+        return Bars(header, bars, self.verdict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,22 +195,42 @@ class Sweep(Result):
     def table(self) -> str:
         rows = []
         for value, part in zip(self.values, self.comparisons, strict=False):
-            figures = {timing.label: _time_and_rate(timing) for timing in part.timings}
-            winner = "no clear difference" if part.winner is None else part.winner
+            figures = {timing.label: _time_and_rate(part, timing) for timing in part.timings}
             rows.append(
                 [
                     str(value),
                     *(figures.get(label, "") for label in self.medians),
-                    "; ".join(map(_time_and_rate, part.ceilings)),
+                    "; ".join(_time_and_rate(part, timing) for timing in part.ceilings),
                     part.device if part.device != self.device else "",
-                    str(winner) if len(part.timings) > 1 else "",
+                    part._ranking().leaders,
                 ]
             )
         header = [self.name, *map(str, self.medians), "dense copy (ceiling)", "device", "fastest"]
         columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
-        return aligned(list(zip(*columns, strict=True)))
+        return "\n".join(aligned(list(zip(*columns, strict=True))))
+
+    def _body(self) -> Curves:
+        curves: dict[str, Curve] = {}
+        labels = list(self.medians)
+        for at, part in enumerate(self.comparisons):
+            for timing in filter(part._has_time, part.timings + part.ceilings):
+                number = labels.index(timing.label) if timing in part.timings else None
+                title = self.title(timing) + " (ceiling)" * (number is None)
+                curves.setdefault(title, Curve(title, [], number)).points.append((at, timing))
+        return Curves(self.name, self.values, [*curves.values()])
 
 
-def _time_and_rate(timing: Timing) -> str:
+def rebuilt(value: Any) -> Any:
+    """Undo `asdict` and JSON, which leave results as dicts and tuples as lists."""
+    if isinstance(value, list):
+        return tuple(map(rebuilt, value))
+    if not isinstance(value, dict):
+        return value
+    kind = Sweep if "values" in value else Comparison if "timings" in value else Timing
+    return kind(**{key: rebuilt(each) for key, each in value.items()})
+
+
+def _time_and_rate(part: Comparison, timing: Timing) -> str:
+    time = [format_seconds(timing.median)] if part._has_time(timing) else []
     rate = timing.gb_per_second
-    return format_seconds(timing.median) + (f", {format_number(rate)} GB/s" if rate else "")
+    return ", ".join([*time, f"{format_number(rate)} GB/s"] if rate else time)

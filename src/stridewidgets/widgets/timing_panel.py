@@ -1,22 +1,27 @@
 """A panel that repeats a comparison at the size, dtype and device that the learner picks."""
 
-import base64
+import os
 from collections.abc import Callable
-from html import escape
+from time import perf_counter
+from typing import Any
 
 import ipywidgets  # type: ignore[import-untyped]
 import torch
 
+from ..core.outputs import OURS
+from ..core.text import safe
 from ..timing import Comparison, compare, default_device
 from ..timing.devices import available_devices, device_name, existing_device
 from ..timing.measure import Cases
-from ..timing.results import CHART_WIDTH
+from .latest import SavedAsItStands
 
 SIDES = (16, 64, 256, 1000, 1024, 2000, 2048, 4096, 8192)
 DTYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
+_PREPARED_SIDES = (64, 1000, 2048)  # for a page with no kernel
+_QUEUED_SECONDS = 0.25  # a click that arrives this soon after a timing was made during it
 
 
-class TimingPanel(ipywidgets.VBox):  # type: ignore[misc]
+class TimingPanel(SavedAsItStands, ipywidgets.VBox):  # type: ignore[misc]
     """`result` is the latest comparison, or None."""
 
     def __init__(self, make_cases: Callable[[torch.Tensor], Cases]) -> None:
@@ -27,30 +32,60 @@ class TimingPanel(ipywidgets.VBox):  # type: ignore[misc]
         self.dtype = _menu("dtype", [(name, name) for name in DTYPES], "float32")
         self.device = _menu("device", devices, existing_device(default_device()))
         self.button = ipywidgets.Button(description="Time it", layout={"width": "6em"})
-        self.button.on_click(self._time)
+        self.button.on_click(self._on_click)
+        self._last: tuple[object, float] = None, 0.0  # what was timed, and when that ended
         self.chart = ipywidgets.HTML("Choose a tensor, then press <b>Time it</b>.")
         controls = [self.side, self.dtype, self.device, self.button]
         super().__init__([ipywidgets.HBox(controls, layout={"flex_flow": "wrap"}), self.chart])
 
-    def _time(self, _: object) -> None:
-        side, dtype = self.side.value, self.dtype.value
-        self.button.disabled, self.button.description, self.result = True, "Timing…", None
-        caption = f"{side} × {side}, {dtype}"
+    def _on_click(self, _: object) -> None:
+        chosen = self.side.value, self.dtype.value, self.device.value
+        if chosen == self._last[0] and perf_counter() - self._last[1] < _QUEUED_SECONDS:
+            return
+        self.button.disabled, self.result = True, None
+        caption = "{0} × {0}, {1}".format(*chosen)
+        self.chart.value = f"{caption}: timing…"
         try:
-            x = torch.ones(side, side, dtype=getattr(torch, dtype), device=self.device.value)
-            self.result = compare(self.make_cases(x))
-            self.chart.value = (
-                f'{caption}<br><img width="{CHART_WIDTH}" style="max-width:100%" '
-                f'alt="{escape(repr(self.result))}" '
-                f'src="data:image/png;base64,{base64.b64encode(self.result.png()).decode()}">'
-            )
-        except Exception as error:  # raised from a button, it would reach only the server's log
-            self.chart.value = f'{caption}<pre role="alert">{escape(str(error))}</pre>'
+            self.result, shown = self._time(*chosen)
+            self.chart.value = f"{caption}<br>{shown}"
+        except KeyboardInterrupt:
+            self.chart.value = f'<span role="alert">{caption}: interrupted, with no result.</span>'
         finally:
-            self.button.disabled, self.button.description = False, "Time it"
+            self.button.disabled = False
+            self._picture_changed()
+            self._last = chosen, perf_counter()
+
+    def _time(self, side: int, dtype: str, device: torch.device) -> tuple[Comparison | None, str]:
+        """The result if there is one, and HTML that shows it or the error."""
+        try:
+            x = torch.ones(side, side, dtype=getattr(torch, dtype), device=device)
+            result = compare(self.make_cases(x))
+        except Exception as error:  # raised from a button, it would reach only the server's log
+            return None, f'<p role="alert">{safe(str(error) or repr(error))}</p>'
+        return result, result._repr_html_()
+
+    def to_html(self) -> str:
+        """A few sizes, timed now, for a page with no kernel."""
+        folds = (
+            f"<details{' open' * (side == _PREPARED_SIDES[-1])}>"
+            f"<summary>{side} × {side}, float32</summary>"
+            f"{self._time(side, 'float32', self.device.value)[1]}</details>"
+            for side in _PREPARED_SIDES
+        )
+        return f"{''.join(folds)}<p>To time other sizes, run this lesson in Jupyter.</p>"
 
     def __repr__(self) -> str:
-        return "A timing panel. Run this cell to choose a shape, a dtype and a device."
+        unused = "A timing panel. Run this cell to choose a shape, a dtype and a device."
+        return repr(self.result) if self.result else unused
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
+        data: dict[str, Any] = {"text/plain": repr(self)}
+        if os.environ.get("STRIDEWIDGETS_STANDALONE"):
+            return {**data, "text/html": self.to_html()}, {}
+        if self.result:
+            data["text/html"] = self.chart.value
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {**data, "application/vnd.jupyter.widget-view+json": view}, {OURS: True}
 
 
 def _menu(name: str, options: object, value: object) -> ipywidgets.Dropdown:

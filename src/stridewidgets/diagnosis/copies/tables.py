@@ -1,12 +1,11 @@
-"""Set a report's summary as text for a terminal, or as a table for a notebook."""
+"""Set a report's summary as text for a terminal, or as HTML that reflows for a notebook."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...core.text import aligned, safe
 
-_CELL = "text-align:left;vertical-align:top;padding:3px 8px;max-width:none"
-_RULE = "border-top:1px solid #8b93a3"
+_RULE = "border-top:1px solid #8b93a3;margin-top:4px;padding-top:4px"
 
 
 class Source(NamedTuple):
@@ -54,22 +53,21 @@ def as_text(sections: Iterable[Section], footnote: str) -> str:
 
 
 def as_html(sections: Iterable[Section], footnote: str) -> str:
-    rows = []
+    parts = []
     for section in sections:
-        rows.append(_wide_row("th", safe(section.title), "padding-top:12px"))
+        parts.append(_block(f"<b>{safe(section.title)}</b>", "margin-top:12px"))
         for group in section.groups:
-            rows.append(_wide_row("td", "<br>".join(map(_source_html, group.sources)), _RULE))
-            rows += map(_entry_html, group.entries)
+            parts.append(_block("<br>".join(map(_source_html, group.sources)), _RULE))
+            parts += map(_entry_html, group.entries)
         if section.rest:
-            rows.append(_wide_row("td", safe(section.rest), _RULE))
-    rows.append(_wide_row("td", safe(footnote), _RULE))
-    table = '<table class="mathjax_ignore" style="margin-left:0;table-layout:auto">'
-    return "\n".join([table, *rows, "</table>"])
+            parts.append(_block(safe(section.rest), _RULE))
+    parts.append(_block(safe(footnote), _RULE))
+    style = "font-size:13px;line-height:1.45;max-width:64em;overflow-wrap:anywhere"
+    return "\n".join([f'<div class="mathjax_ignore" style="{style}">', *parts, "</div>"])
 
 
-def _wide_row(tag: str, content: str, style: str) -> str:
-    cell = f'<{tag} colspan="2" style="{_CELL};{style}">{content}</{tag}>'
-    return f'<tr style="background:none">{cell}</tr>'
+def _block(content: str, style: str) -> str:
+    return f'<div style="{style}">{content}</div>'
 
 
 def _source_html(source: Source | str) -> str:
@@ -79,10 +77,7 @@ def _source_html(source: Source | str) -> str:
 
 
 def _entry_html(entry: Entry) -> str:
-    what = f"<b>{safe(entry.operation)}</b>, {safe(entry.facts)}"
-    lines = [what, *map(_source_html, entry.details)]
-    return (
-        f'<tr style="background:none"><td style="{_CELL};text-align:right;white-space:nowrap">'
-        f"<b>{entry.size}</b><br>{safe(entry.share)}</td>"
-        f'<td style="{_CELL}">{"<br>".join(lines)}</td></tr>'
-    )
+    facts = safe(", ".join(filter(None, [entry.facts, entry.share])))
+    lines = [f"<b>{entry.size}, {safe(entry.operation)}</b>, {facts}"]
+    lines += map(_source_html, entry.details)
+    return _block("<br>".join(lines), "margin:4px 0 6px 16px")

@@ -11,7 +11,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..pictures.palette import TONES
+from ..pictures.svg import TONES
 from ..pictures.svg import text_width
 from .formats import format_seconds
 from .sheets import PLOT_TEXT, PLOT_WIDTH, Bars, Curves, Sheet, typeset
@@ -111,7 +111,7 @@ def _curves(axes: Axes, body: Curves, width: float) -> None:
     _value_ticks(axes, dict(zip(places, words, strict=True)), width)
     _time_ticks(axes)
     axes.minorticks_off()
-    axes.grid(color=TONES["soft"])
+    axes.grid(color=TONES["rule"], alpha=0.25)
 
 
 def _value_ticks(axes: Axes, labels: dict[float, str], width: float) -> None:

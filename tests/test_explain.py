@@ -1,103 +1,22 @@
-"""Outcomes, reasons and fixes. The silent bugs are in test_hazards.py."""
+"""Outcomes and reasons. Errors and the silent bugs have files of their own."""
 
 import gc
 import io
-import random
 import subprocess
 import sys
 import weakref
-from math import prod
 from types import SimpleNamespace
-from xml.etree import ElementTree
 
-import einops
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
+from bs4 import BeautifulSoup
+from explaining import explained, function_of, words
 from hypothesis import given
 from IPython.core.interactiveshell import InteractiveShell
 from layouts import layouts, tensor_of
 
-from stridewidgets import Layout, explain
-
-
-def words(explanation):
-    return " ".join(str(explanation).split())
-
-
-def explained(code, **names):
-    names |= {"torch": torch, "einops": einops, "np": np}
-    return explain(eval(f"lambda: {code}", names))
-
-
-def random_link(rng, tensor, last):
-    """One more operation that suits this tensor, as code."""
-    rank, shape = tensor.ndim, tensor.shape
-    dim = rng.randrange(rank)
-    sizes, left = [], tensor.numel()
-    while left > 1 and len(sizes) < 3:
-        sizes.append(rng.choice([n for n in range(1, left + 1) if left % n == 0]))
-        left //= sizes[-1]
-    target = (*sizes, left)
-    if last:  # where the fixes come from
-        return rng.choice([".view(-1)", f".view({target})", f".reshape({target})"])
-    return rng.choice(
-        [
-            f".permute({rng.sample(range(rank), rank)})",
-            f".transpose({dim}, {rng.randrange(rank)})",
-            f"[{':, ' * dim}{rng.randrange(shape[dim])}::{rng.randint(1, 2)}]",
-            f".unsqueeze({dim}).expand({(*shape[:dim], 2, *shape[dim:])})",
-            f".unfold({dim}, {rng.randint(1, shape[dim])}, 1)",
-            f".view({target})",
-            f".reshape({target})",
-            ".view(-1)",
-            f".flatten({dim})",
-            ".ravel()",
-            ".contiguous()",
-            ".clone()",
-        ]
-    )
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_random_chains_agree_with_torch_and_every_fix_runs(seed):
-    rng, fixes_run = random.Random(seed), 0
-    for _ in range(50):
-        shape = [rng.choice([1, 2, 2, 3, 4, 4]) for _ in range(rng.randint(2, 4))]
-        x = torch.arange(prod(shape)).view(shape)
-        code, tensor, expected = "x", x, []
-        for left in reversed(range(rng.randint(2, 5))):
-            link = random_link(rng, tensor, last=not left)
-            code += link
-            try:
-                made = eval(f"tensor{link}")
-            except RuntimeError:
-                expected.append(("error", None))
-                break
-            same = made.untyped_storage() is tensor.untyped_storage()
-            if link.startswith(".unsqueeze"):
-                expected.append(("view", Layout.of(eval(f"tensor{link.split('.expand')[0]}"))))
-            expected.append(("view" if same else "copy", Layout.of(made)))
-            tensor = made
-        explanation = explained(code, x=x)
-        assert [(step.outcome, step.layout) for step in explanation.steps] == expected, code
-        outcomes = {outcome for outcome, _ in expected}
-        assert explanation.outcome == min(outcomes, key=["error", "copy", "view"].index), code
-        assert {hazard.kind for hazard in explanation.hazards} <= {"scramble"}, code
-        assert explanation.fixes or explanation.outcome != "error", code
-        ElementTree.fromstring(explanation._repr_svg_())
-        # With reshape for view, each step has the values that the user was after.
-        meant = [eval(s.call.replace(".view", ".reshape"), {"x": x}) for s in explanation.steps]
-        for fix in explanation.fixes:
-            fixed, fixes_run = eval(fix.code, {"x": x}), fixes_run + 1
-            if any(word in fix.note for word in ("order of the values", "meant", "meaning")):
-                fixed = fixed.flatten().sort().values
-                assert any(torch.equal(fixed, m.flatten().sort().values) for m in meant), code
-            else:
-                assert any(torch.equal(fixed, m) for m in meant), (code, fix)
-            assert explained(fix.code, x=x).steps[-1].nbytes == fix.nbytes, (code, fix)
-    assert fixes_run, "these chains tested no fix"
+from stridewidgets import explain
 
 
 def test_a_failed_view_in_full():
@@ -106,17 +25,16 @@ def test_a_failed_view_in_full():
     assert isinstance(explanation.error, RuntimeError)
     assert str(explanation) == repr(explanation)
     assert str(explanation).splitlines() == [
-        "error: RuntimeError from heads.transpose(1, 2).view(2, 7, 24)",
+        "error   `heads.transpose(1, 2).view(2, 7, 24)` fails: along dims 2 and 3 the walk goes",
+        "        +1 (7 times), then +49, and one row needs equal hops; to merge with dim 3, dim 2",
+        "        needs stride 8 x 1 = 8 but has 56.",
         "        heads                  shape (2, 3, 7, 8)  strides (168, 56, 8, 1)",
         "view    heads.transpose(1, 2)  shape (2, 7, 3, 8)  strides (168, 8, 56, 1)",
         "          reorders sizes and strides; no value moves",
         "error   .view(2, 7, 24)",
-        "          dims 2 and 3 cannot merge: dim 2 needs stride 8 (dim 3's size 8 × stride 1)",
-        "          but has 56",
-        "note    heads.transpose(1, 2) put these dimensions in different runs. To keep the",
-        "        values in this order, the copy cannot be avoided.",
+        "note    These strides began at `heads.transpose(1, 2)`.",
         "fix     heads.transpose(1, 2).reshape(2, 7, 24)",
-        "          copies 1.3 KiB",
+        "          copies 1.3 KiB; the result no longer shares the original's storage",
     ]
 
 
@@ -133,165 +51,103 @@ def test_a_failed_view_in_full():
     ],
 )
 def test_the_culprit_is_the_step_that_made_the_break(code, culprit):
-    assert explained(code, x=torch.zeros(3, 4, 6)).culprit.call == culprit
+    assert explained(code, {"x": torch.zeros(3, 4, 6)}).culprit.call == culprit
 
 
-# code, outcome, words that must be said, the first fix
+# code, outcome, words that must be said
 THREADS = [
-    ("(t > 2)[:2].view(-1)", "error", "t already had this break", "(t > 2)[:2].reshape(-1)"),
-    ("t.view_as(flat)", "error", "needs stride 12", "t.reshape_as(flat)"),
-    ("t.view(count)", "error", "dims 0 and 1", "t.reshape(12)"),
-    ("x.chunk(2, 1)[1].view(-1)", "error", "but has 4", "x.chunk(2, 1)[1].reshape(-1)"),
-    ("x.t().reshape(-1)", "copy", "cannot be avoided", "x.view(-1)"),
-    ("x.expand(6, 4)", "error", "only a dimension of size 1", "x.repeat(2, 1)"),
-    ("flat.expand(12, 2)", "error", "size 12", "flat[..., None].expand(12, 2)"),
-    ("t.view(torch.int16)", "error", "stride 1 on dim 1", "t.contiguous().view(torch.int16)"),
+    ("x.t().reshape(-1)", "copy", "the walk goes +4, +4, -7, and one row needs equal hops"),
+    ("x[:, :2]", "view", "GPU's RNN"),
+    ("images[:, 0]", "view", "holds on to all"),
+    ("torch.save(images[1], file)", "view", "torch.save writes them all"),
+    ("t.to(memory_format=torch.contiguous_format)", "view", "same tensor"),
     (
-        "column.contiguous().view(torch.uint8)",
-        "error",
-        "from column.contiguous().view(torch.uint8)",
-        "column.clone(memory_format=torch.contiguous_format).view(torch.uint8)",
-    ),
-    ("x[:, :3].view(torch.double)", "error", "multiple of 2, not 3", None),
-    ("flat.expand(2, 12).add_(1)", "error", "fit in 12 slots", "flat.expand(2, 12).clone()"),
-    ("flat[1:].copy_(flat[:-1])", "error", "overlap", "flat[1:].copy_(flat[:-1].clone())"),
-    ("torch.from_numpy(back)", "error", "stride -1", "torch.from_numpy(back.copy())"),
-    ("torch.as_tensor(back)", "error", "stride -1", "torch.from_numpy(back.copy())"),
-    ("torch.from_numpy(array[::-1])", "error", ".copy()", None),
-    ("save({'weight': t})", "error", "t is not contiguous", "t.contiguous()"),
-    ("x[:, :2]", "view", "GPU RNNs, collectives", None),
-    ("images[:, 0]", "view", "holds on to all", "images[:, 0].clone()"),
-    ("torch.save(images[1], file)", "copy", "whole storage", "images[1].clone()"),
-    ("t.to(memory_format=torch.contiguous_format)", "view", "same tensor", "t.contiguous()"),
-    ("t.clone()", "copy", "keeps the strides", "t.clone(memory_format=torch.contiguous_format)"),
-    (
-        "torch.zeros_like(t)",
-        "new",
-        "order of t",
-        "torch.zeros_like(t, memory_format=torch.contiguous_format)",
-    ),
-    ("torch.conv2d(last, kernel)", "new", "time both", "last.contiguous()"),
-    (
-        "images @ batch",
-        "new",
-        "copies batch 6 times over",
-        "torch.einsum('abij,bjk->abik', images, batch)",
-    ),
-    ("images.transpose(0, 1) @ batch[0]", "new", "batch dims 0 and 1 cannot merge", None),
-    ("batch.view(3, 5, 2, 2)", "view", "only splits", None),
-    (
-        "batch.view(3, 2, 5, 2)",
+        "x.contiguous().float().t()",
         "view",
-        "moves no dimension",
-        "batch.unflatten(2, (2, 2)).transpose(1, 2)",
+        ".float() shape (3, 4) strides (4, 1) has nothing to do",
     ),
-    (
-        "images.view(6, 20, 3)",
-        "view",
-        "moves no dimension",
-        "images.permute(0, 2, 3, 1).flatten(1, 2)",
-    ),
-    (
-        "x[:, ::2].as_strided((3, 2), (2, 1))",
-        "view",
-        "ignores strides",
-        "x[:, ::2].contiguous().as_strided((3, 2), (2, 1))",
-    ),
-    ("x[:, None].expand(3, 5, 4).reshape(15, 4)", "copy", "each value 5 times", None),
-    ("torch.empty_strided((4, 1), (1, 9))", "new", "only where the size is 1", None),
-    ("einops.rearrange(x, 'a b -> (b a)')", "copy", "in einops.rearrange", None),
-    ("x[::-1]", "error", "torch.flip", None),
-    ("torch.view_as_complex(t[:, :2])", "error", "stride 1", "t[:, :2].contiguous()"),
-    ("x[[0, 2]]", "copy", "strides cannot follow a list", None),
-    ("x.view(torch.int32)", "view", "same bytes", None),
-    ("torch.from_numpy(array).t()", "view", "torch.from_numpy(array).t()", None),
-    ("torch.from_numpy(back.copy())", "copy", "NumPy", None),
-    ("array[::-1]", "view", "strides (-4, 1)", None),
-    ("array.T.reshape(-1)", "copy", "NumPy", None),
-    ("holder.cache", "view", "holder.cache", None),
-    ("x.to_sparse()", "new", "no strided tensor", None),
-    ("torch.vmap(lambda row: row.view(2, 2))(x)", "view", "(3, 2, 2)", None),
+    ("t.clone()", "copy", "keeps the dimension order of t"),
+    ("torch.zeros_like(t)", "new", "memory_format=torch.contiguous_format"),
+    ("torch.conv2d(last, kernel)", "new", "time both"),
+    ("last[:1].reshape(1, 3, 4, 5)", "view", "by which a convolution picks its format"),
+    ("images @ batch", "new", "batch, 6 times over, to broadcast it"),
+    ("batch.transpose(0, 1) @ weight", "new", "copies 240 bytes on the way"),
+    ("batch.view(3, 5, 2, 2)", "view", "only splits"),
+    ("x[:, ::2].as_strided((3, 2), (2, 1))", "view", "ignores strides"),
+    ("x[:, None].expand(3, 5, 4).reshape(15, 4)", "copy", "each value 5 times"),
+    ("torch.empty_strided((4, 1), (1, 9))", "new", "only where the size is 1"),
+    ("einops.rearrange(x, 'a b -> (b a)')", "copy", "inside einops.rearrange(x, 'a b -> (b a)')"),
+    ("x[[0, 2]]", "copy", "strides cannot follow a list"),
+    ("x.view(torch.int32)", "view", "same bytes"),
+    ("waves.real", "view", "part of each element"),
+    ("x[0].unfold(0, 2, 2)", "view", "windows that do not overlap"),
+    ("x.expand(np.int64(2), 3, 4)", "view", "stride 0"),
+    ("x.resize_(100)", "copy", "copies 48 bytes"),
+    ("torch.from_numpy(array[1]).double().sub_(1)", "view", "changes array too"),
+    ("torch.from_numpy(array.copy())", "new", "copied or computed: cannot tell"),
+    ("array[::-1]", "view", "strides (-4, 1)"),
+    ("array[array > 0][:1] = 0", "new", "no all-clear"),
+    ("loader(1)", "view", "old or new: cannot tell"),
+    ("holder.cache", "view", "storage of holder"),
+    ("x.to_sparse()", "new", "no strided tensor"),
+    ("torch.vmap(lambda row: row.view(2, 2))(x)", "view", "(3, 2, 2)"),
 ]
 
 
-@pytest.mark.parametrize(("code", "outcome", "said", "fix"), THREADS, ids=[t[0] for t in THREADS])
-def test_says_what_would_end_the_thread(code, outcome, said, fix):
-    x, images, array = torch.zeros(3, 4), torch.zeros(6, 3, 4, 5), np.zeros((3, 4))
+class Loader(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows = np.zeros((3, 4))
+
+    def forward(self, row):
+        return torch.from_numpy(self.rows[row])
+
+
+@pytest.mark.parametrize(("code", "outcome", "said"), THREADS, ids=[t[0] for t in THREADS])
+def test_says_what_would_end_the_thread(code, outcome, said):
+    x, images = torch.zeros(3, 4), torch.zeros(6, 3, 4, 5)
     names = {
         "x": x,
         "t": x.t(),
-        "column": x.t()[:, :1],
-        "flat": torch.zeros(12),
-        "count": torch.tensor(12),
         "images": images,
         "last": images.to(memory_format=torch.channels_last),
         "kernel": torch.zeros(2, 3, 2, 2),
         "batch": torch.zeros(3, 5, 4),
-        "array": array,
-        "back": array[:, ::-1],
+        "weight": torch.nn.Parameter(torch.zeros(4, 4)),
+        "waves": torch.zeros(3, dtype=torch.complex64),
+        "array": np.zeros((3, 4)),
+        "loader": Loader(),
         "holder": SimpleNamespace(cache=x[1:]),
-        "save": safetensors.torch.save,
         "file": io.BytesIO(),
     }
-    explanation = explained(code, **names)
-    assert (explanation.outcome, explanation.hazards) == (outcome, ())
+    explanation = explained(code, names)
+    assert (explanation.outcome, explanation.hazards, explanation.fixes) == (outcome, (), ())
     assert said in words(explanation)
-    assert next((offered.code for offered in explanation.fixes), None) == fix
-    for offered in explanation.fixes:
-        assert isinstance(eval(offered.code, {"torch": torch, **names}), torch.Tensor)
+    assert str(explanation).isascii()
 
 
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [
-        ("torch.ones(5, 3, 2, 4)", "torch.ones(3, 4, 6)"),
-        ("torch.ones(5, 3, 2, 4)", "torch.ones(5, 3, 4, 6)"),
-        ("torch.ones(5, 1, 2, 4)", "torch.ones(1, 3, 4, 6)"),
-        ("torch.ones(5, 2, 3, 4).transpose(1, 2)", "torch.ones(5, 3, 4, 6)"),
-        ("torch.ones(1, 2, 3, 4).transpose(1, 2)", "torch.ones(4, 6)"),
-    ],
-)
-def test_bytes_copied_by_matmul_match_the_profiler(left, right):
-    a, b = eval(left), eval(right)
-    with torch.autograd.profiler.profile(record_shapes=True) as profile:
-        a @ b
-    clones = [event for event in profile.function_events if event.name == "aten::clone"]
-    assert explain(lambda: a @ b).nbytes == sum(4 * prod(c.input_shapes[0]) for c in clones)
-
-
-def test_follows_a_hand_written_backward_and_leaves_no_mode_behind():
-    class Flat(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            return x + 1
-
-        @staticmethod
-        def backward(ctx, incoming):
-            return incoming.view(-1).view(2, 3)
-
-    x = torch.zeros(2, 3, requires_grad=True)
-    explanation = explain(lambda: Flat.apply(x).t().backward(torch.ones(3, 2)))
-    assert explanation.fixes[0].code == "incoming.reshape(-1)"
-    assert "Flat.backward" in explanation.steps[-1].where
-    assert explain(lambda: Flat.apply(x).backward(torch.ones(2, 3))).error is None
-    assert not torch.overrides.has_torch_function((x,))
-
-
-def test_a_long_run_is_cut_to_the_steps_that_matter():
-    layers = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(30)))
-    x = torch.zeros(3, 4)
-    explanation = explain(lambda: layers(x).t().view(-1))
-    assert len(explanation.steps) == 32
-    assert explanation.steps[0].call == "F.linear(x, layers[0].weight, layers[0].bias)"
-    assert "… 30 steps" in str(explanation)
+def test_a_run_that_only_passes_a_layout_on_is_one_line():
+    layers = torch.nn.Sequential(*(torch.nn.Conv2d(3, 3, 1) for _ in range(150)))
+    photos = torch.zeros(2, 4, 4, 3)
+    explanation = explain(lambda: layers(photos.permute(0, 3, 1, 2)).view(2, -1))
+    assert len(explanation.steps) == 152
+    assert explanation.culprit.call == "photos.permute(0, 3, 1, 2)"
+    assert "... 150 steps" in str(explanation)
     assert len(str(explanation).splitlines()) < 20
 
 
-def test_a_skipped_transpose_is_found_in_a_long_run():
-    layers = torch.nn.Sequential(*(torch.nn.Linear(6, 6) for _ in range(10)))
-    tokens = torch.zeros(1, 5, 6)
-    explanation = explain(lambda: layers(layers(tokens).view(1, 2, 5, 3).view(1, 5, 6)))
-    assert explanation.fixes[0].code.endswith(".unflatten(2, (2, 3)).transpose(1, 2)")
+def test_the_guilty_step_of_a_loop_is_shown():
+    code = "for i in range(20):\n    x[i] = i\nx[1:, 0] = x[:-1, 0]\nfor i in range(20):\n    x[i] += 1"
+    explanation = explained(code, {"x": torch.zeros(20, 2)})
+    assert "write   x[1:, 0] = x[:-1, 0]" in str(explanation)
+    assert explanation.hazards[0].step.where.endswith(".py:4")
+    assert len(str(explanation).splitlines()) < 25
+
+
+def test_with_no_source_it_gives_the_operation_and_advises_in_words():
+    explanation = explain(function_of("x.t().view(-1)", {"x": torch.zeros(3, 4)}, on_record=False))
+    assert [step.call for step in explanation.steps] == ["t(...)", "view(...)"]
+    assert explanation.fixes == () and "use reshape" in words(explanation)
 
 
 def test_compiled_code_is_followed_as_written():
@@ -301,15 +157,6 @@ def test_compiled_code_is_followed_as_written():
         "a.t()",
         "a.t().reshape(-1)",
     ]
-
-
-def test_other_errors_are_shown_as_they_are():
-    x = torch.zeros(3, 4).t()
-    for function in (lambda: x.view(5), lambda: x @ x, lambda: x[9], lambda: x.t()[0] + {}["k"]):
-        explanation = explain(function)
-        assert explanation.outcome == "error"
-        assert str(explanation.error) in str(explanation)
-        assert (explanation.fixes, explanation.notes, explanation.culprit) == ((), (), None)
 
 
 def test_an_error_that_the_code_catches_is_only_a_step():
@@ -341,18 +188,18 @@ def test_runs_the_code_once_and_draws_no_random_numbers():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("code", ["x", "x.t().view(-1)", "x.missing", "x[x > 0].zero_()", "1 / 0"])
+@pytest.mark.parametrize("code", ["x", "x.t().view(-1)", "x[x > 0].zero_()", "x.numpy().T"])
 def test_keeps_no_tensor_alive(code):
     names = {"x": torch.zeros(3, 4)}
     storage = weakref.ref(names["x"].untyped_storage())
     gc.disable()  # a cycle would free it only later
     try:
-        explanations = [explain(names["x"]), explain(eval(f"lambda x=x: {code}", names))]
+        explanations = [explain(names["x"]), explained(code, names)]
         names.clear()
         assert storage() is None
     finally:
         gc.enable()
-    assert all(explanation._repr_svg_() for explanation in explanations)
+    assert all(explanation._repr_html_() for explanation in explanations)
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
@@ -368,10 +215,7 @@ def test_a_tensor_is_described_as_torch_sees_it(layout):
     x = tensor_of(layout)
     explanation = explain(x)
     assert explanation.layout == layout
-    assert str(explanation).startswith("x is contiguous") == x.is_contiguous()
-    for fix in explanation.fixes:
-        assert torch.equal(eval(fix.code), x)
-    ElementTree.fromstring(explanation._repr_svg_())
+    assert words(explanation).startswith("x is contiguous") == x.is_contiguous()
 
 
 @pytest.mark.parametrize(
@@ -392,16 +236,14 @@ def test_a_tensor_is_described_as_torch_sees_it(layout):
 def test_kinds_of_tensor(tensor, said):
     explanation = explain(tensor)
     assert said in words(explanation)
-    ElementTree.fromstring(explanation._repr_svg_())
 
 
-def test_the_picture_says_all_that_the_text_says_and_markup_stays_text():
+def test_the_html_says_all_that_the_text_says_and_markup_stays_text():
     named = {"<img onerror=$x_1$>": torch.zeros(3, 4).t()}
-    explanation = explain(lambda: next(iter(named.values())).view(-1))
-    drawn = "".join("".join(ElementTree.fromstring(explanation._repr_svg_()).itertext()).split())
-    for said in (explanation.reason, *explanation.notes, explanation.fixes[0].code):
-        assert "".join(said.split()) in drawn
-    assert "<imgonerror=$x_1$>" in drawn
+    explanation = explain(lambda: named["<img onerror=$x_1$>"].view(-1))
+    page = BeautifulSoup(explanation._repr_html_(), "html.parser")
+    assert "".join(page.get_text().split()) == words(explanation).replace(" ", "")
+    assert not page.find_all(["img", "svg", "style"])
 
 
 @pytest.mark.parametrize(
@@ -420,7 +262,7 @@ def test_bad_input_is_refused(subject, said):
 
 def test_needs_no_jupyter_package():
     code = (
-        "import sys, torch, stridewidgets as sw; sw.explain(torch.eye(2).t())._repr_svg_();"
+        "import sys, torch, stridewidgets as sw; sw.explain(torch.eye(2).t())._repr_html_();"
         "print({'IPython', 'ipywidgets', 'anywidget', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -428,10 +270,37 @@ def test_needs_no_jupyter_package():
 
 @pytest.fixture
 def cell(tmp_path):
-    shell = InteractiveShell(ipython_dir=str(tmp_path))
+    shell = InteractiveShell.instance(ipython_dir=str(tmp_path))
     shell.run_cell("%load_ext stridewidgets\nimport torch\nx = torch.zeros(3, 4).t()")
-    yield lambda code: shell.run_cell(code).result
+    yield lambda code: shell.run_cell(code, store_history=True).result
     shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+def test_importing_the_package_registers_the_magic():
+    code = (
+        "from IPython.core.interactiveshell import InteractiveShell as S; S.instance().run_cell("
+        "'import stridewidgets, torch\\n%explain torch.ones(2)')"
+    )
+    assert "new storage" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_the_magic_gives_true_lines_and_leaves_braces_alone(cell):
+    assert cell("%%explain\n\ny = x[1:]\ny.view(-1)").steps[-1].where.endswith("], line 4")
+    assert cell("k = 2") is None and cell("%explain torch.tensor(list({k}))").layout.shape == (1,)
+
+
+def test_a_bare_magic_explains_the_last_error_and_runs_nothing(cell):
+    cell("\nx.add_(1)\nx.view(-1)")
+    explanation = cell("%explain")
+    assert explanation.fixes[0].code == "x.reshape(-1)"
+    assert explanation.fixes[0].where.endswith("], line 3")
+    assert cell("x.sum().item()") == 12
+
+
+def test_a_numpy_result_that_a_cell_keeps_is_new(cell):
+    cell("a = x.numpy()")
+    assert cell("%%explain\ny = torch.from_numpy(a / 255)\ny").outcome == "new"
 
 
 def test_the_magic_assigns_in_the_users_namespace(cell):
@@ -452,20 +321,9 @@ def test_the_magic_assigns_in_the_users_namespace(cell):
         ("flat = x.reshape(-1)\nflat[0] = 1\nx", True),
         ("flat = x.reshape(-1)\nflat.add_(1)\nflat", False),
         ("x = x.reshape(-1)\nx[0] = 1", False),
-        ("flat = x.reshape(-1)\nflat[0] = 1\nprint(flat, x)", True),
         ("flat = x.reshape(-1)\nflat[0] = 1\nprint(flat)", False),
         ("y = x.double()\ny /= 255", False),
     ],
 )
 def test_a_lost_write_in_a_cell(cell, code, lost):
     assert [hazard.kind for hazard in cell(f"%%explain\n{code}").hazards] == ["lost-write"] * lost
-
-
-def test_a_demand_for_contiguity_is_traced_to_the_step_that_broke_it():
-    def consumer(tensor):
-        if not tensor.is_contiguous():
-            raise RuntimeError("hx is not contiguous")
-
-    state = torch.zeros(8)
-    explanation = explain(lambda: consumer(state.view(1, 8).expand(4, 8)[None]))
-    assert explanation.culprit.call.endswith(".expand(4, 8)")

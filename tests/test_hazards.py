@@ -1,8 +1,10 @@
 """The bugs that raise nothing, in many spellings, and correct code that resembles them."""
 
-import einops
+from dataclasses import dataclass
+
 import pytest
 import torch
+from explaining import edited, explained, function_of, words
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import layouts, tensor_of
@@ -14,9 +16,6 @@ from stridewidgets import explain
 def fresh_names():
     x = torch.arange(12.0).view(3, 4)
     return {
-        "torch": torch,
-        "einops": einops,
-        "nn": nn,
         "x": x,
         "t": torch.arange(12.0).view(3, 4).t(),
         "wide": torch.zeros(4).expand(3, 4),
@@ -29,69 +28,65 @@ def fresh_names():
     }
 
 
-def explained(code, names):
-    try:
-        return explain(eval(f"lambda: {code}", names))
-    except SyntaxError:
-        exec(f"def run(x=x): {code}", names)
-        return explain(names["run"])
-
-
 def only_hazard(code, kind):
-    """The names after running the code, and its fix."""
-    names = fresh_names()
-    explanation = explained(code, names)
-    assert explanation.error is None
-    assert [hazard.kind for hazard in explanation.hazards] == [kind]
-    assert kind in str(explanation)
-    return names, explanation.fixes[0].code
+    """The explanation, which has that hazard whether or not the source is on record."""
+    for on_record in (False, True):
+        explanation = explain(function_of(code, fresh_names(), on_record))
+        assert explanation.error is None
+        assert [hazard.kind for hazard in explanation.hazards] == [kind]
+        assert kind in str(explanation) and "\nfix " in str(explanation)
+    return explanation
+
+
+def same_effect(code, meant):
+    after, wanted = fresh_names(), fresh_names() | {"old": fresh_names()["x"]}
+    function_of(code, after)()
+    function_of(meant, wanted)()
+    return all(torch.equal(after[name], wanted[name]) for name in ("x", "t"))
 
 
 @pytest.mark.parametrize(
     ("code", "meant"),
     [
-        ("t.reshape(-1)[1] = -1", "t[0, 1] = -1"),
         ("t.reshape(-1).copy_(new)", "t[:] = new.view(4, 3)"),
         ("t.flatten().zero_()", "t[:] = 0"),
-        ("t.ravel()[:3] += 1", "t[0] += 1"),
-        ("torch.flatten(t).mul_(new)", "t *= new.view(4, 3)"),
         ("t.contiguous().fill_(2)", "t[:] = 2"),
-        ("t.contiguous().view(-1).add_(new)", "t += new.view(4, 3)"),
-        ("t.reshape(-1).chunk(2)[1].zero_()", "t[2:] = 0"),
-        ("flat = t.reshape(-1); flat += 1", "t += 1"),
-        ("torch.add(new, 1, out=t.reshape(-1))", "t[:] = new.view(4, 3) + 1"),
-        ("nn.init.constant_(t.reshape(2, 6), 3)", "t[:] = 3"),
-        ("einops.rearrange(x, 'a b -> (b a)')[1] = -1", "x[1, 0] = -1"),
-        ("x[rows].add_(1)", "x[::2] += 1"),
-        ("x[rows][:, 0] += 1", "x[::2, 0] += 1"),
-        ("x[[1, 2]][0] = -1", "x[1] = -1"),
-        ("x[mask].fill_(0)", "x[1:] = 0"),
-        ("x[mask][0] = -1", "x[1, 0] = -1"),
-        ("x.double().fill_(1)", "x[:] = 1"),
-        ("weight.t().reshape(-1).copy_(new)", "weight.data[:] = new.view(4, 3).t()"),
+        ("t.reshape(-1).add_(1)", "t[:] += 1"),
+        ("return t.reshape(-1).add_(1)", "t[:] += 1"),
+        # No edit is sure to do what these meant, so they get words.
+        ("t.reshape(-1)[1] = -1", None),
+        ("t.ravel()[:3] += 1", None),
+        ("torch.flatten(t).mul_(new)", None),
+        ("t.contiguous().view(-1).add_(new)", None),
+        ("t.reshape(-1).chunk(2)[1].zero_()", None),
+        ("flat = t.reshape(-1); flat += 1", None),
+        ("torch.add(new, 1, out=t.reshape(-1))", None),
+        ("nn.init.constant_(t.reshape(2, 6), 3)", None),
+        ("einops.rearrange(x, 'a b -> (b a)')[1] = -1", None),
+        ("x[rows].add_(1)", None),
+        ("x[[0, 2]].sub_(2).div_(2)", None),
+        ("t.reshape(-1).sub_(2).div_(2)", None),
+        ("x[[0, 2]].copy_(x[:2].double())", None),
+        ("x[rows][:, 0] += 1", None),
+        ("x[mask][0] = -1", None),
+        ("x.double().fill_(1)", None),
+        ("weight.t().reshape(-1).copy_(new)", None),
     ],
 )
 def test_lost_write(code, meant):
-    after, fix = only_hazard(code, "lost-write")
-    before, wanted = fresh_names(), fresh_names()
-    exec(meant, wanted)
-    assert all(torch.equal(after[name], before[name]) for name in ("x", "t", "weight"))
-    exec(fix, after)
-    assert all(torch.equal(after[name], wanted[name]) for name in ("x", "t", "weight"))
+    explanation = only_hazard(code, "lost-write")
+    assert same_effect(code, "None")
+    assert same_effect(edited(code, explanation), meant) if meant else not explanation.fixes
 
 
-def test_a_lost_write_to_a_named_copy_is_put_back():
-    code = "flat = t.reshape(-1); flat[1] = -1"
-    names, fix = only_hazard(code, "lost-write")
-    exec(f"{code}; {fix}", names)
-    assert names["t"][0, 1] == -1
+def test_a_copy_that_is_returned_in_a_dataclass_is_not_lost():
+    @dataclass
+    class Output:
+        flat: torch.Tensor
 
-
-def test_a_write_is_lost_even_if_the_caller_keeps_the_result():
-    t, kept = torch.ones(3, 4).t(), []
-    explanation = explain(lambda: kept.append(t.reshape(-1).add_(1)) or kept[0])
-    assert [hazard.kind for hazard in explanation.hazards] == ["lost-write"]
-    assert explanation.culprit.call == "t.reshape(-1)"
+    for code in ("Output(t.reshape(-1).add_(1))", "f = t.reshape(-1); f += 1; return Output(f)"):
+        explanation = explained(code, fresh_names() | {"Output": Output})
+        assert (explanation.outcome, explanation.hazards) == ("copy", ())
 
 
 @pytest.mark.parametrize(
@@ -112,8 +107,13 @@ def test_a_write_is_lost_even_if_the_caller_keeps_the_result():
 )
 @pytest.mark.filterwarnings("ignore:Use of .* on expanded tensors")
 def test_aliased_write(code):
-    names, fix = only_hazard(code, "aliased-write")
-    assert torch.ops.aten.is_non_overlapping_and_dense(eval(fix.split(" = ")[-1], names))
+    only_hazard(code, "aliased-write")
+
+
+def test_an_update_through_repeated_indices():
+    explanation = only_hazard("new[torch.tensor([0, 2, -10, 2])] += 1", "aliased-write")
+    assert "Index [2] appears 3 times" in words(explanation)
+    assert "[1, 3]" in words(only_hazard("x[[1, 0, 1], [3, 3, 3]] -= 1", "aliased-write"))
 
 
 @given(layouts(max_rank=4), st.data())
@@ -133,46 +133,144 @@ def test_writing_one_element_is_a_hazard_exactly_when_others_change(layout, data
         ("x[:, 1:] = x[:, :-1]", "x[:, 1:] = old[:, :-1]"),
         ("x[:, :-1].copy_(x[:, 1:])", "x[:, :-1] = old[:, 1:]"),
         ("x[:, 1:] += x[:, :-1]", "x[:, 1:] += old[:, :-1]"),
-        ("x -= x[:, 1:2]", "x -= old[:, 1:2]"),
+        ("x.sub_(x[:, 1:2])", "x.sub_(old[:, 1:2])"),
         ("x[:, :3] = x[:, :3].t()", "x[:, :3] = old[:, :3].t()"),
-        ("torch.add(x[:, :-1], 1, out=x[:, 1:])", "x[:, 1:] = old[:, :-1] + 1"),
-        ("torch.mm(square, x, out=x)", "x = square @ old"),
+        ("torch.add(x[:, :-1], 1, out=x[:, 1:])", None),
+        ("torch.mm(square, x, out=x)", None),
     ],
 )
 def test_overlapping_copy(code, meant):
-    _, fix = only_hazard(code, "overlapping-copy")
-    fixed, wanted = fresh_names(), fresh_names() | {"old": fresh_names()["x"]}
-    exec(fix, fixed)
-    exec(meant, wanted)
-    assert torch.equal(fixed["x"], wanted["x"])
+    explanation = only_hazard(code, "overlapping-copy")
+    assert same_effect(edited(code, explanation), meant) if meant else not explanation.fixes
+
+
+TRAIN = "layer = nn.Linear(2, 2)\nbest = layer.state_dict()\nlayer(x[:, :2]).sum().backward()\n"
+STEP = "torch.optim.SGD(layer.parameters(), 1).step()\n"
 
 
 @pytest.mark.parametrize(
-    ("code", "meant"),
+    "code",
     [
-        ("image.view(2, 4, 5, 3)", "image.movedim(1, -1)"),
-        ("image[0].reshape(5, 3, 4)", "image[0].movedim(2, 0)"),
-        ("image.flatten().view(2, 4, 5, 3)", "image.movedim(1, -1)"),
-        ("torch.reshape(x, (1, 4, -1))", "x.T[None]"),
-        ("x.view_as(t)", "x.T"),
+        "x[0], x[2] = x[2], x[0]",
+        "x[0], x[1], x[2] = x[1], x[2], x[0]",
+        "kept = x[:, 0]\nx[:, 0] = x[:, 1]\nx[:, 1] = kept",
+        "new[0], x[0, 0] = x[0, 0], new[0]",
+        "a, b = x[:, 0], x[:, 1]\nx[:, 0] = 0.6 * a - 0.8 * b\nx[:, 1] = 0.8 * a + 0.6 * b",
+        "out = []\nfor i in range(3):\n    new.add_(1)\n    out.append(new)\nreturn torch.stack(out)",
+        "out = []\nfor i in range(3):\n    x[0] = i\n    out.append(x[0])\nreturn torch.stack(out)",
+        "out = []\nfor i in range(3):\n    new.fill_(i)\n    out.append(new.detach())\nreturn out",
+        "before = x.detach()\nx.mul_(2)\nreturn (x - before).norm()",
+        TRAIN + STEP + "return best['bias']",
+        TRAIN + STEP + "layer.bias.data.copy_(best['bias'])",
     ],
 )
-def test_scramble(code, meant):
-    names, fix = only_hazard(code, "scramble")
-    assert torch.equal(eval(fix, names), eval(meant, names))
+def test_stale_view(code):
+    assert only_hazard(code, "stale-view").culprit.outcome == "view"
+
+
+def test_a_state_dict_that_is_loaded_back_is_stale():
+    explanation = explained(TRAIN + STEP + "layer.load_state_dict(best)", fresh_names())
+    assert {hazard.kind for hazard in explanation.hazards} == {"stale-view"}
+    assert "deepcopy" in words(explanation)
 
 
 @pytest.mark.parametrize(
-    ("code", "meant"),
+    "code",
     [
-        ("new[2:6].as_strided((4, 2), (1, 1))", "torch.stack([new[2:5], new[3:6]], 1)"),
-        ("torch.as_strided(new[2:5], (3,), (1,), 0)", "new[2:5]"),
-        ("x[0].as_strided((6,), (1,))", "x[0]"),
+        "image.view(2, 4, 5, 3)",
+        "image[0].reshape(5, 3, 4)",
+        "image.flatten().view(2, 4, 5, 3)",
+        "torch.reshape(x, (1, 4, -1))",
+        "x.view_as(t)",
+        "x.t().reshape(3, 4)",
     ],
 )
-def test_outside_source(code, meant):
-    names, fix = only_hazard(code, "outside-source")
-    assert torch.equal(eval(fix, names), eval(meant, names))
+def test_scramble(code):
+    only_hazard(code, "scramble")
+
+
+# A shape, a mistake, and what was meant. Torch says whether the two differ.
+PLANTED = [
+    ((2, 5, 12), "view(2, 3, 5, 4)", "view(2, 5, 3, 4).transpose(1, 2)"),
+    ((2, 16, 64), "view(2, 4, 16, 16)", "view(2, 16, 4, 16).transpose(1, 2)"),
+    ((4, 128, 512), "view(4, 8, 128, 64)", "view(4, 128, 8, 64).transpose(1, 2)"),
+    ((2, 4, 128), "view(2, 8, 4, 16)", "view(2, 4, 8, 16).transpose(1, 2)"),
+    ((2, 8, 64), "view(2, 8, 8, 8)", "view(2, 8, 8, 8).transpose(1, 2)"),
+    ((2, 32, 64), "view(8, 32, 16)", "view(2, 32, 4, 16).transpose(1, 2).flatten(0, 1)"),
+    ((2, 3, 5, 4), "reshape(2, 5, 12)", "transpose(1, 2).flatten(2)"),
+    ((2, 4, 16, 8), "reshape(2, 16, 32)", "transpose(1, 2).flatten(2)"),
+    ((2, 16, 4, 8), "reshape(2, 4, 128)", "transpose(1, 2).flatten(2)"),
+    ((2, 8, 8, 16), "view(-1, 4, 4, 16)", "view(2, 2, 4, 2, 4, 16).transpose(2, 3).flatten(0, 2)"),
+    (
+        (1, 14, 14, 6),
+        "view(1, 2, 7, 2, 7, 6).view(-1, 7, 7, 6)",
+        "view(1, 2, 7, 2, 7, 6).transpose(2, 3).flatten(0, 2)",
+    ),
+    (
+        (8, 4, 4, 16),
+        "view(2, 8, 8, 16)",
+        "view(2, 2, 2, 4, 4, 16).transpose(2, 3).reshape(2, 8, 8, 16)",
+    ),
+    (
+        (2, 3, 32, 32),
+        "reshape(2, 16, 192)",
+        "view(2, 3, 4, 8, 4, 8).permute(0, 2, 4, 1, 3, 5).reshape(2, 16, 192)",
+    ),
+    (
+        (2, 4, 16, 16),
+        "reshape(2, 16, 64)",
+        "view(2, 4, 4, 4, 4, 4).permute(0, 2, 4, 1, 3, 5).reshape(2, 16, 64)",
+    ),
+    ((2, 21, 6, 6), "view(-1, 21)", "movedim(1, -1).flatten(0, 2)"),
+    ((2, 4, 16, 16), "view(-1, 4)", "movedim(1, -1).flatten(0, 2)"),
+    ((2, 16, 8, 8), "view(-1, 16)", "movedim(1, -1).flatten(0, 2)"),
+    ((4, 32, 128), "view(-1, 32)", "mT.flatten(0, 1)"),
+    ((2, 64, 4, 4), "view(2, 16, 64)", "flatten(2).mT"),
+    ((2, 64, 32), "view(2, 32, 8, 8)", "mT.unflatten(2, (8, 8))"),
+    ((8, 32, 16), "view(32, 8, 16)", "transpose(0, 1)"),
+    ((32, 32, 4), "view(4, 32, 32)", "permute(2, 0, 1)"),
+    (
+        (1, 16, 8, 8),
+        "view(1, 4, 16, 16)",
+        "view(1, 4, 2, 2, 8, 8).permute(0, 1, 4, 2, 5, 3).reshape(1, 4, 16, 16)",
+    ),
+    ((2, 8, 8), "view(2, 8, 8)", "mT"),
+]
+
+
+def test_planted_reshape_mistakes_are_hazards_and_what_was_meant_is_not():
+    missed = []
+    for shape, mistake, meant in PLANTED:
+        names = {"x": torch.randn(shape)}
+        wrong, right = (eval(f"x.{code}", names) for code in (mistake, meant))
+        assert wrong.shape == right.shape and not torch.equal(wrong, right)
+        assert explained(f"x.{meant}", names).hazards == (), meant
+        if not explained(f"x.{mistake}", names).hazards:
+            missed.append((shape, mistake))
+    print(missed)
+    assert len(missed) <= 0.2 * len(PLANTED)
+
+
+def test_a_scramble_is_told_in_the_users_names():
+    names = {"x": torch.zeros(8, 2, 16), "layer": nn.Linear(16, 16)}
+    code = "layer(x.transpose(0, 1)).view(2, 4, 8, 4)"
+    explanation = explained(code, names, dims={"x": "token batch feature"})
+    assert "dim 2 holds pieces of token and feature" in words(explanation)
+    for dims in ({"x": "token batch"}, {"y": "token batch feature"}):
+        with pytest.raises(ValueError, match="dims gives"):
+            explained(code, names, dims=dims)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "new[2:6].as_strided((4, 2), (1, 1))",
+        "torch.as_strided(new[2:5], (3,), (1,), 0)",
+        "x[0].as_strided((6,), (1,))",
+    ],
+)
+def test_outside_source(code):
+    only_hazard(code, "outside-source")
 
 
 @pytest.mark.parametrize(
@@ -189,7 +287,19 @@ def test_outside_source(code, meant):
         "torch.nn.functional.relu(t.reshape(-1), inplace=True)",
         "flat = t.reshape(-1); flat[0] = 1; return flat",
         "flat = t.reshape(-1); flat[0] = 1; t.copy_(flat.view_as(t))",
-        "y = None; return t.contiguous().mul_(2)",
+        "print(t.reshape(-1).add_(1))",
+        "flat = t.reshape(-1); flat[0] = 1; print(flat)",
+        "live = x[:2]; x[0] = 5; return live.sum(0)",
+        "for i in range(3):\n    x[i] = new[:4] * i\n    x[: i + 1].sum()",
+        "row = x[0]; x[0] = 1; x[1] = row * 2",
+        "a, b = x[0], x[1]\nfor _ in range(3):\n    x[0] += b\n    x[1] -= a",
+        "x[0], x[2] = x[2].clone(), x[0].clone()",
+        "x[[0, 2]] = x[[2, 0]]",
+        "row = x[0]; row[1] = 3; x[0] = row",
+        "x[1:] += 1",
+        "x.add_(1); return torch.cat([x, x])",
+        "F.pad(torch.ones(2, 6, 10, 19), (1, 0)).view(2, 6, 20, 10)[:, :, 1:].reshape(2, 6, 10, 19)",
+        "torch.ones(2, 3, 5, 8).reshape(2, 3, 8, 5)[:, :, 1:].reshape(2, 3, 5, 7)",
         "wide.zero_()",
         "wide[:, 0].fill_(1)",
         "wide.clone()[0] = 1",
@@ -200,9 +310,8 @@ def test_outside_source(code, meant):
         "x[:] = x[1]",
         "x[:, ::2] = x[:, 1::2]",
         "x[:, 1:] = x[:, :-1].clone()",
-        "x -= x.mean(0)",
+        "x.sub_(x.mean(0))",
         "torch.exp(x, out=x)",
-        "x.view(2, 6)",
         "x.view(3, 1, 4)",
         "x[:1].view(4, 1)",
         "x.t().reshape(4, 3)",

@@ -1,5 +1,6 @@
 """See, explain and time the memory layout of PyTorch tensors."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +56,18 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Register `%%explain`. IPython calls this on `%load_ext stridewidgets`."""
-    from .diagnosis.explaining.magic import register
+    """Register `%explain` and `%%explain`. Importing the package does this too."""
+    from IPython.core.magic import no_var_expand
 
-    register(shell)
+    @no_var_expand
+    def explain(line: str, cell: str | None = None) -> object:
+        """Run this code once and explain each step. With no code, explain the last error."""
+        from .diagnosis.explaining.magic import explain_cell
+
+        return explain_cell(shell, f"{line}\n{cell or ''}")
+
+    shell.register_magic_function(explain, "line_cell")
+
+
+if _shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+    load_ipython_extension(_shell)

@@ -21,6 +21,7 @@ class Primitive(NamedTuple):
     views: bool = False  # it reads and writes no value
     writes: tuple[tuple[int, str], ...] = ()  # the place and name of each argument written to
     relabels: bool = False  # it changes the layout of its argument, as t_ and resize_ do
+    is_pointwise: bool = False
     is_composite: bool = False  # it only calls other primitives
 
 
@@ -39,6 +40,7 @@ def describe(function: Any) -> Primitive:
         views=function.is_view or relabels or name == "_unsafe_view",
         writes=tuple((at, a.name) for at, a in arguments if a.alias_info and a.alias_info.is_write),
         relabels=relabels,
+        is_pointwise=torch.Tag.pointwise in function.tags,
         is_composite=torch._C._dispatch_has_kernel(full_name)
         and has_kernel(full_name, COMPOSITE)
         and not any(

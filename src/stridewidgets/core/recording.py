@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -25,6 +27,8 @@ from .sites import Site
 from .trace import Call, Op, Outcome, Value
 
 Around = Callable[[Op, Any, tuple[Any, ...], dict[str, Any]], Any]
+
+_TENSOR = Path(torch._tensor.__file__)
 
 
 @dataclass
@@ -80,7 +84,7 @@ def record(
     results = [v for held in held_in(returned) if (v := ledger.value_of(held))]
     for op in recorder.ops:
         if op.name == "detach":  # as numpy() does
-            has_numpy |= "numpy" in op.call.site.code.co_names
+            has_numpy |= not {"numpy", "asarray", "array"}.isdisjoint(op.call.site.code.co_names)
         elif op.name == "lift_fresh" and op.outputs and op.outputs[0].memory.is_foreign:
             has_numpy = True
     calls = [each for call in recorder.calls if call.ops for each in _rounds(call)]
@@ -115,10 +119,15 @@ class _Recorder(TorchDispatchMode):
     ) -> Any:
         # A GPU's backward runs in a thread of its own, with no Python frame.
         frame = sys._getframe().f_back or sys._current_frames()[self._thread]
+        passed_through = frame
+        while _only_passes_on(frame.f_code.co_filename) and frame.f_back:
+            frame = frame.f_back
         is_new = frame is not self.frame or frame.f_lasti != self._instruction
         if is_new and frame.f_code is not _Recorder.__torch_dispatch__.__code__:
             self._begin_call(frame)
-        primitive, kwargs = describe(func), kwargs or {}
+        call, primitive, kwargs = self.calls[-1], describe(func), kwargs or {}
+        if primitive.name == "detach" and call.ops and call.ops[-1].name != "detach":
+            return func(*args, **kwargs)  # autograd is saving a result
         if primitive.is_composite and not types:  # these arrive whole under inference_mode
             with self:
                 return func._op_dk(COMPOSITE, *args, **kwargs)
@@ -126,9 +135,9 @@ class _Recorder(TorchDispatchMode):
         inputs = [] if primitive.name == "lift_fresh" else self._values((*args, *kwargs.values()))
         node: Any = torch._C._current_autograd_node()
         sequence = torch._C._autograd._get_sequence_nr()
-        op = Op(
-            len(self.ops), primitive, self.calls[-1], inputs, sequence, node and node._sequence_nr()
-        )
+        op = Op(len(self.ops), primitive, call, inputs, sequence, node and node._sequence_nr())
+        if node and passed_through.f_code.co_name == "_engine_run_backward":
+            call.is_backward = True
         if primitive.writes:
             written = [args[at] if at < len(args) else kwargs.get(n) for at, n in primitive.writes]
             op.targets = self._values(written)
@@ -187,6 +196,13 @@ class _Recorder(TorchDispatchMode):
         if key not in self._sites:
             self._sites[key] = Site(frame)
         return self._sites[key]
+
+
+@cache
+def _only_passes_on(filename: str) -> bool:
+    """Is this torch's Python for `x.split(2)` or `loss.backward()`, each of which is one call?"""
+    path = Path(filename)
+    return path == _TENSOR or path.parent == _TENSOR.with_name("autograd")
 
 
 def _enter(arrays: list[tuple[Any, str, bool]], ledger: Ledger) -> None:

@@ -24,7 +24,7 @@ def compiled(expression: str) -> CodeType:
 class Site:
     """One instruction. It has a `node` if it is in the user's code and the source is on record."""
 
-    def __init__(self, running: FrameType | TracebackType) -> None:
+    def __init__(self, running: FrameType | TracebackType, in_any_file: bool = False) -> None:
         if isinstance(running, TracebackType):
             frame, self.lineno = running.tb_frame, running.tb_lineno
         else:
@@ -33,7 +33,7 @@ class Site:
         self.owner = owner_of(self.code.co_filename)
         self.node: ast.expr | ast.stmt | None = None
         self.calls_method = False  # as x.t() does, and torch.t(x) does not
-        if self.owner == "user":  # a library's files are slow to parse, and never quoted in part
+        if self.owner == "user" or in_any_file:  # a library's files are slow to parse
             found = Source.executing(running)
             self._lines = found.source.lines
             statements: list[Any] = [found.node] if found.node else [*(found.statements or ())]

@@ -4,6 +4,7 @@ An `Op` is one of torch's primitives. A `Call` is all the ops of one expression,
 `clone` and the `_unsafe_view` of `x.t().reshape(-1)`.
 """
 
+import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -63,6 +64,11 @@ class Value:
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * int(self.dtype.itemsize)
+
+    @property
+    def slots(self) -> tuple[object, ...]:
+        """Equal for two tensors whose every index reads the same bytes."""
+        return self.memory, self.block.address, self.shape, self.strides, self.offset, self.dtype
 
     @cached_property
     def layout(self) -> Layout:
@@ -149,12 +155,13 @@ class Call:
     site: Site  # the innermost Python code, which may be a library's
     user: Site | None  # the innermost that is the user's
     ops: list[Op] = field(default_factory=list)
+    is_backward: bool = False  # its ops are autograd's own
 
     @property
     def is_direct(self) -> bool:
         """Did the user's own code make this call, and not a module or a library for it?"""
-        if self.user and self.site.owner == "torch":  # F.pad and x.split are written in Python
-            return self.site.code.co_name in (self.user.called, "__iter__")
+        if self.user and self.site.owner == "torch":  # F.pad and its like are written in Python
+            return self.site.code.co_name == self.user.called
         return self.site is self.user
 
     @property
@@ -166,6 +173,8 @@ class Call:
     @property
     def text(self) -> str:
         """The user's own text, or else the operation."""
+        if self.user and isinstance(self.user.node, ast.Subscript) and not self.writes:
+            return self.user.brief(self.user.node)  # the part of `x[i] += 1` that only reads
         return (self.user and self.user.text) or f"{self.name}(...)"
 
     @cached_property
@@ -181,13 +190,13 @@ class Call:
     @property
     def writes(self) -> list[Op]:
         """The ops that changed memory which was there before the call."""
-        return [op for op in self.ops if any(v.outcome(self) == "view" for v in op.targets)]
+        ops = () if self.is_backward else self.ops
+        return [op for op in ops if any(v.outcome(self) == "view" for v in op.targets)]
 
     @property
     def result(self) -> Value | None:
         """The tensor that it returned (the first, of several), or the part that it wrote to."""
-        last = self.ops[-1]
-        return next(iter(last.outputs or (() if last.error else last.targets)), None)
+        return None if self.is_backward else next(iter(self.ops[-1].outputs), None)
 
     @property
     def error(self) -> str:

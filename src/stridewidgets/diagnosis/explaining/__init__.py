@@ -1,23 +1,25 @@
-"""Why a tensor has its layout, and why a line of code views, copies, fails or corrupts."""
+"""Why a tensor has its layout, and why some code views, copies, fails or corrupts."""
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
-from ...core.arrays import Array
+from ...core.arrays import ARRAYS, Array
+from ...core.sites import Site
 from .portrait import portray
-from .recording import record
 from .results import Explanation, Fix, Hazard, Step
-from .spelling import ARRAYS, name_in, variables
-from .story import tell
+from .verdicts import explain_error, explain_run, explanation_of
 
-__all__ = ["Explanation", "Fix", "Hazard", "Step", "explain"]
+__all__ = ["Explanation", "Fix", "Hazard", "Step", "explain", "explanation_of"]
 
 
-def explain(subject: Array | Callable[[], object]) -> Explanation:
-    """Say what layout a tensor has, or run a function once and say what each step did.
+def explain(
+    subject: Array | Exception | Callable[[], object], dims: Mapping[str, str] | None = None
+) -> Explanation:
+    """Explain a tensor's layout or a caught error, or run a function once and explain its steps.
+
+    `dims` names the dimensions of the function's variables, as in `{"x": "batch token feature"}`.
 
     >>> import torch
     >>> x = torch.zeros(3, 4)
@@ -25,12 +27,21 @@ def explain(subject: Array | Callable[[], object]) -> Explanation:
     >>> explanation.outcome, explanation.culprit.call, explanation.fixes[0].code
     ('error', 'x.t()', 'x.t().reshape(-1)')
     """
+    if dims is not None and not (isinstance(dims, Mapping) and callable(subject)):
+        raise TypeError(
+            "dims names the variables of a function: "
+            'write explain(lambda: f(x), dims={"x": "batch token feature"})'
+        )
     if isinstance(subject, ARRAYS):
-        return portray(subject, name_in(variables(sys._getframe(1)), subject) or "tensor")
+        site = Site(sys._getframe(1))
+        node = site.subject if site.called == "explain" else None
+        return portray(subject, site.brief(node) if node else "tensor")
+    if isinstance(subject, Exception):
+        return explain_error(subject)
     if not callable(subject):
         raise TypeError(
-            f"explain takes a tensor, a NumPy array or a function, got {type(subject).__name__}: "
-            "write explain(x) or explain(lambda: x.t().view(-1))"
+            "explain takes a tensor, a NumPy array, a caught error or a function, got "
+            f"{type(subject).__name__}: write explain(x) or explain(lambda: x.t().view(-1))"
         )
     try:
         with suppress(ValueError):  # a built-in may have no signature
@@ -40,11 +51,4 @@ def explain(subject: Array | Callable[[], object]) -> Explanation:
             f"explain calls the function with no arguments, but it is {missing}: "
             "write explain(lambda: f(x))"
         ) from None
-    if not inspect.isfunction(subject):
-        return tell(record(subject, {}))
-    words = subject.__code__.co_names
-    scope: dict[str, Any] = {word: subject.__globals__.get(word) for word in words}
-    for name, cell in zip(subject.__code__.co_freevars, subject.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            scope[name] = cell.cell_contents
-    return tell(record(subject, scope))
+    return explain_run(subject, dims or {})

@@ -1,36 +1,41 @@
-"""The %%explain cell magic."""
+"""What `%explain` and `%%explain` do."""
 
 import ast
+import sys
 from typing import TYPE_CHECKING
 
-from .recording import record
+from IPython.core.error import UsageError
+
+from ...core.scope import variables_of
 from .results import Explanation
-from .story import tell
+from .verdicts import explain_error, explain_run
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 
-def register(shell: "InteractiveShell") -> None:
-    def explain(line: str, cell: str | None = None) -> Explanation:
-        """Run this cell once, and explain the layout and outcome of each step."""
-        source = shell.transform_cell(f"{line}\n{cell or ''}")
-        # Compiling through the shell gives later tracebacks the source of what the cell defines.
-        filename = shell.compile.cache(source)
-        tree = ast.parse(source, filename)
-        last = tree.body[-1] if tree.body else None
-        ending = last.value if isinstance(last, ast.Expr) else None
-        body = compile(ast.Module(tree.body[:-1] if ending else tree.body, []), filename, "exec")
-        value = compile(ast.Expression(ending) if ending else "None", filename, "eval")
-        namespace = shell.user_ns
+def explain_cell(shell: "InteractiveShell", code: str) -> Explanation:
+    """Run the code once in the user's namespace. With no code, explain the last error."""
+    if not code.strip():
+        error = getattr(sys, "last_value", None)
+        if not isinstance(error, Exception):
+            raise UsageError("no cell has failed yet: write %explain CODE, or %%explain")
+        return explain_error(error)
+    # Blank lines stay, so that a line's number is the one shown beside the cell.
+    source = "\n" * code[: -len(code.lstrip())].count("\n") + shell.transform_cell(code)
+    # Compiling through the shell puts the source on record.
+    filename = shell.compile.cache(source)
+    tree = ast.parse(source, filename)
+    last = tree.body[-1] if tree.body else None
+    ending = last.value if isinstance(last, ast.Expr) else None
+    body = compile(ast.Module(tree.body[:-1] if ending else tree.body, []), filename, "exec")
+    value = compile(ast.Expression(ending) if ending else "None", filename, "eval")
+    namespace = shell.user_ns
+    variables = variables_of(body, namespace) | variables_of(value, namespace)
 
-        def run() -> object:
-            exec(body, shell.user_global_ns, namespace)
-            return eval(value, shell.user_global_ns, namespace)
+    def run() -> object:
+        variables.clear()  # or it would keep alive what the cell replaces
+        exec(body, shell.user_global_ns, namespace)
+        return eval(value, shell.user_global_ns, namespace)
 
-        words = (*body.co_names, *value.co_names)
-        trace = record(run, {word: namespace.get(word) for word in words})
-        trace.ends_with_name = isinstance(ending, ast.Name)
-        return tell(trace)
-
-    shell.register_magic_function(explain, "line_cell")
+    return explain_run(run, {}, variables)

@@ -1,21 +1,17 @@
 """Explain one tensor: what kind of layout it has, and why."""
 
 from collections.abc import Iterator
-from weakref import ref
 
 import torch
 
 from ...core.arrays import Array
 from ...core.layout import Layout
+from ...core.ledger import Ledger
 from ...core.snapshots import Snapshot
 from ...core.wording import counted, format_bytes, kind_of, why_not_contiguous
-from ...pictures.subject import Subject
 from .advice import about_result
-from .faces import Row
-from .results import Explanation, Fix
-from .trace import Memory, Value
-
-_LARGEST_DRAWN = 64  # slots
+from .render import Row
+from .results import Explanation
 
 
 def portray(tensor: Array, name: str) -> Explanation:
@@ -23,24 +19,15 @@ def portray(tensor: Array, name: str) -> Explanation:
     snapshot.require_in_storage()
     layout, is_array = snapshot.layout, not isinstance(tensor, torch.Tensor)
     reason = why_not_contiguous(layout) or _why_contiguous(layout)
-    runs = layout.runs
-    broken = None
-    if not layout.is_contiguous and runs[-1].step == 1:
-        broken = runs[-2].dims[-1], runs[-1].dims[0]
-    said: list[str | Fix] = [*_traits(layout, name, is_array), _cost(snapshot)]
-    memory = Memory(ref(tensor), None)
-    said += about_result(Value("_t0_", snapshot, memory, name=name, is_array=is_array), None)
-    small = 0 < layout.numel <= _LARGEST_DRAWN and snapshot.slots <= _LARGEST_DRAWN
-    return Explanation(
-        "view",
-        reason,
-        layout,
-        headline=Row("", f"{name} is {kind_of(layout)}"),
-        rows=(Row("", name, layout, reason, broken),),
-        notes=tuple(item for item in said if isinstance(item, str)),
-        fixes=tuple(item for item in said if isinstance(item, Fix)),
-        subject=Subject(name, snapshot) if small else None,
-    )
+    notes = [*_traits(layout, name, is_array), _cost(snapshot)]
+    if not is_array and (value := Ledger().value_of(tensor)):
+        notes += about_result(value)
+    rows = [
+        Row("", f"`{name}` is {kind_of(layout)}.\n{reason[0].upper()}{reason[1:]}."),
+        Row("", "", name, layout, is_step=True),
+        *(Row("note", note) for note in notes),
+    ]
+    return Explanation("view", reason, layout, rows, notes=tuple(notes))
 
 
 def _why_contiguous(layout: Layout) -> str:
@@ -54,7 +41,7 @@ def _traits(layout: Layout, name: str, is_array: bool) -> Iterator[str]:
     if layout.numel <= 1:
         return
     if layout.is_dense and not layout.is_contiguous:
-        yield f"No gaps, only another order: {name}.{permute}{layout.memory_order} is contiguous."
+        yield f"No gaps, only another order: `{name}.{permute}{layout.memory_order}` is contiguous."
     if layout.is_contiguous and layout.is_channels_last:
         yield "It is channels-last too, since the two orders differ only in dimensions of size 1."
     for dim in layout.broadcast_dims:
@@ -62,7 +49,7 @@ def _traits(layout: Layout, name: str, is_array: bool) -> Iterator[str]:
     if layout.has_overlapping_steps:
         yield "Different indices land on the same slot, so a write to one changes the others."
     if layout.is_reversed:
-        yield "A negative stride steps backwards. torch.from_numpy refuses it: pass a .copy()."
+        yield "A negative stride steps backwards. `torch.from_numpy` refuses it: pass a `.copy()`."
     merging = [f"dims {run.dims[0]} to {run.dims[-1]}" for run in layout.runs if run.dims[1:]]
     if len(layout.runs) > 1:
         can = f"merge only {' and '.join(merging)}" if merging else "merge none"

@@ -1,19 +1,17 @@
-"""What `explain` returns."""
+"""What `explain` returns, and what its rules find."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...core.layout import Layout
+from ...core.trace import Call, Outcome, Value
 from ...core.wording import format_bytes
-from ...pictures import svg
-from ...pictures.subject import Subject
-from .faces import Remark, Row, as_block, as_text
-from .trace import Outcome
+from .render import Row, as_html, as_text
 
-MOST_TOPICS = 3  # hazards, or costly steps, that are spelled out
 HazardKind = Literal[
-    "lost-write", "aliased-write", "overlapping-copy", "scramble", "outside-source"
+    "lost-write", "aliased-write", "overlapping-copy", "stale-view", "scramble", "outside-source"
 ]
 
 
@@ -31,7 +29,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Hazard:
-    """A step that raised nothing and probably did not do what was meant."""
+    """A step that raised nothing, and did something that is seldom meant."""
 
     kind: HazardKind
     reason: str
@@ -40,11 +38,28 @@ class Hazard:
 
 @dataclass(frozen=True)
 class Fix:
-    """Code that has been tried on stand-ins of the same layouts, and the bytes that it copies."""
+    """An edit: at `where`, the text `replaces` becomes `code`, which copies `nbytes`."""
 
+    replaces: str
     code: str
-    nbytes: int
-    note: str = ""
+    nbytes: int | None  # None if the tensor is gone
+    note: str
+    where: str
+
+    @property
+    def price(self) -> str:
+        amount = "the tensor" if self.nbytes is None else format_bytes(self.nbytes)
+        return f"{'no copy' if self.nbytes == 0 else f'copies {amount}'}; {self.note}"
+
+
+class Finding(NamedTuple):
+    """A cause and its remedy, which is an edit where one is safe, and otherwise words."""
+
+    reason: str
+    remedy: Fix | str = ""
+    notes: Sequence[str] = ()
+    culprit: Call | None = None
+    tensor: tuple[str, Value] | None = None  # the one at fault, with its name
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,43 +69,22 @@ class Explanation:
     outcome: Outcome
     reason: str
     layout: Layout | None
-    steps: tuple[Step, ...] = ()
+    rows: Sequence[Row]  # all that is shown
     hazards: tuple[Hazard, ...] = ()
     notes: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()
     culprit: Step | None = None
     error: Exception | None = None
-    headline: Row = Row("", "")
-    rows: tuple[Row, ...] = ()
-    subject: Subject | None = None  # a tensor small enough to draw
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes copied by all the steps together."""
-        return sum(step.nbytes for step in self.steps)
+    nbytes: int = 0  # copied by all the steps together
+    _list_steps: Callable[[], tuple[Step, ...]] = field(default=tuple, compare=False)
 
     @cached_property
-    def block(self) -> svg.Block:
-        """The picture, to place inside another."""
-        return as_block(self.headline, self.rows, self._remarks, self.subject)
-
-    @property
-    def _remarks(self) -> list[Remark]:
-        hazards = {(hazard.kind, hazard.step.call): hazard for hazard in reversed(self.hazards)}
-        offer = "fix" if self.error or hazards else "tip"
-        return [
-            *(Remark("hazard", h.kind, h.reason) for h in [*hazards.values()][::-1][:MOST_TOPICS]),
-            *(Remark("note", "", note) for note in self.notes),
-            *(Remark(offer, fix.code, _price(fix)) for fix in self.fixes),
-        ]
+    def steps(self) -> tuple[Step, ...]:
+        """Every step. They are worded on first use, since a long run shows few of them."""
+        return self._list_steps()
 
     def __repr__(self) -> str:
-        return as_text(self.headline, self.rows, self._remarks)
+        return as_text(self.rows)
 
-    def _repr_svg_(self) -> str:
-        return svg.document(self.block, f"{self.headline.label}. {self.reason}")
-
-
-def _price(fix: Fix) -> str:
-    cost = f"copies {format_bytes(fix.nbytes)}" if fix.nbytes else "no copy"
-    return f"{cost}; {fix.note}" if fix.note else cost
+    def _repr_html_(self) -> str:
+        return as_html(self.rows)

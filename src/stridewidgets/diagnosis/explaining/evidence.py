@@ -1,0 +1,199 @@
+"""What can be read from the frames that an error passed through, running none of their code."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from types import FrameType, ModuleType, TracebackType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from pure_eval import CannotEval, Evaluator
+
+from ...core.arrays import ARRAYS, held_in
+from ...core.ledger import Ledger
+from ...core.recording import Trace, record
+from ...core.sites import Site, ancestors
+from ...core.trace import Op, Value
+
+_ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+# Methods that only look. A tensor's others are tried if torch says that they can give a view.
+_LOOKS = ("size", "dim", "numel", "numpy", "cpu", "transpose", "swapaxes", "squeeze")
+_WRAPPERS = ("__call__", "backward", "grad", "_engine_run_backward")
+
+
+class Level(NamedTuple):
+    """One frame of a traceback."""
+
+    frame: FrameType
+    site: Site
+    link: TracebackType | None = None
+
+    def read(self, node: ast.expr | None) -> Any:
+        """The value of an expression of variables, sizes and views, or else None."""
+        variables = Evaluator.from_frame(self.frame)
+        return record(lambda: _evaluate(node, variables), _only_views, {}).returned
+
+    @property
+    def tested(self) -> ast.expr | ast.stmt | None:
+        """The expression that failed. For an `assert` or a `raise`, the condition."""
+        node = self.site.whole
+        if isinstance(node, ast.Raise):
+            return next((up.test for up in ancestors(node) if isinstance(up, ast.If)), None)
+        return node.test if isinstance(node, ast.Assert) else node
+
+    def operands(self, node: ast.AST | None) -> Iterator[tuple[ast.expr, Any]]:
+        """The largest parts of an expression that can be read and that hold arrays."""
+        for part in ast.iter_child_nodes(node) if node else ():
+            # An argument that was computed is gone, and what it came from is not at fault.
+            is_computed = isinstance(node, ast.Call) and isinstance(part, ast.Call | ast.BinOp)
+            if isinstance(part, ast.expr) and (held := [*held_in(self.read(part))]):
+                yield from ((part, array) for array in held)
+            elif not is_computed:
+                yield from self.operands(part)
+
+
+class Failure:
+    """An error, with the record of the run that raised it, if it was recorded."""
+
+    def __init__(self, error: Exception, trace: Trace | None = None) -> None:
+        self.error, self.message, self.trace = error, str(error), trace
+        self.op = trace.failed if trace else None
+        self.ops = trace.ops if trace else []
+        self.ledger = trace.ledger if trace else Ledger()
+        levels, link = [], error.__traceback__
+        while link:
+            levels.append(Level(link.tb_frame, Site(link), link))
+            link = link.tb_next
+        self.levels = [level for level in levels if level.site.owner != "plumbing"]
+        self.own = [level for level in levels if level.site.owner == "user"]
+
+    @cached_property
+    def last(self) -> Level | None:
+        """Where it was raised, in a library or not."""
+        for frame, site, link in self.levels[::-1]:
+            is_wrapper = site.owner == "torch" and site.code.co_name in _WRAPPERS
+            if link and not is_wrapper:
+                return Level(frame, Site(link, in_any_file=True))
+        return None
+
+    @cached_property
+    def subject(self) -> tuple[str, Value] | None:
+        """The tensor that the failed call worked on or wrote to, with the code for it."""
+        node, op = self.last and self.last.site.subject, self.op
+        code = self.last.site.brief(node) if self.last and node else ""
+        if op:
+            value = next((v for v in op.targets if v.layout.broadcast_dims), None)
+            value = value or (op.targets[0] if op.targets else op.source)
+        else:
+            held = self.last and self.last.read(node)
+            value = self.ledger.value_of(held) if isinstance(held, ARRAYS) else None
+        return (code, value) if value else None
+
+    @cached_property
+    def arguments(self) -> list[Any]:
+        """The sizes or the dtype that the failed call was given, or nothing if they are gone."""
+        given = [*self.op.arguments[:1]] if self.op else []
+        if not self.op and self.last and isinstance(node := self.last.site.node, ast.Call):
+            parts = [*node.args, *(keyword.value for keyword in node.keywords)]
+            given = [*(self.last.read(ast.Tuple(parts, ast.Load())) or ())]
+        match given:
+            case [torch.Tensor() as model] if model.dim():  # as for view_as
+                return [*model.shape]
+            case [list() | tuple() as sizes]:
+                return [*sizes]
+        return given
+
+    def find(self, is_wanted: Callable[[Value], object]) -> tuple[str, Value] | None:
+        """The first such tensor on the lines that failed, the user's own first, with its code."""
+        for level in [*self.own[::-1], *([self.last] if self.last else [])]:
+            for node, held in level.operands(level.tested):
+                if (value := self.ledger.value_of(held)) and is_wanted(value):
+                    return level.site.brief(node), value
+        inside = self.last.frame if self.last else None
+        kept = [*inside.f_locals.values()] if inside and inside.f_code.co_name != "<module>" else []
+        unnamed = [*(self.op.inputs if self.op else ()), *map(self.ledger.value_of, held_in(kept))]
+        return next((("", value) for value in unnamed if value and is_wanted(value)), None)
+
+    def variable_for(self, value: Value) -> tuple[str, Any] | None:
+        """The user's variable or parameter that lies in the same memory, with its code."""
+        for code, held in self._variables():
+            has_grad = isinstance(held, torch.Tensor) and held.is_leaf and held.grad is not None
+            for suffix, tensor in [("", held), *([(".grad", held.grad)] if has_grad else [])]:
+                if (known := self.ledger.value_of(tensor)) and known.memory is value.memory:
+                    return code + suffix, held
+        return None
+
+    def _variables(self) -> Iterator[tuple[str, Any]]:
+        for frame, *_ in self.own[::-1]:
+            for name, held in [*frame.f_locals.items(), *frame.f_globals.items()]:
+                if issubclass(type(held), ARRAYS) and not name.startswith("_"):
+                    yield name, held
+                elif issubclass(type(held), torch.nn.Module) and not name.startswith("_"):
+                    yield from held.named_parameters(name)
+                    yield from held.named_buffers(name)
+
+
+def _only_views(op: Op, primitive: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not op.primitive.views or op.primitive.relabels:
+        raise CannotEval
+    return primitive(*args, **kwargs)
+
+
+def _evaluate(node: ast.expr | None, variables: Evaluator) -> Any:
+    """Go on from where `pure_eval` stops, through modules' attributes and tensors' views."""
+
+    def each(nodes: list[ast.expr]) -> Iterator[Any]:
+        for part in nodes:
+            is_starred = isinstance(part, ast.Starred)
+            found = _evaluate(part.value if isinstance(part, ast.Starred) else part, variables)
+            yield from found if is_starred and isinstance(found, tuple | list) else [found]
+
+    if node is None:
+        return None
+    with suppress(CannotEval):
+        return variables[node]
+    match node:
+        case ast.Tuple(parts) | ast.List(parts):
+            return (tuple if isinstance(node, ast.Tuple) else list)(each(parts))
+        case ast.Slice(lower, upper, step):
+            return slice(*(_evaluate(part, variables) for part in (lower, upper, step)))
+        case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
+            sides = [*each([left, right])]
+            if all(isinstance(side, int | tuple) for side in sides):
+                return _ARITHMETIC[type(sign)](*sides)
+        case ast.Subscript(owner, index):
+            held, key = each([owner, index])
+            keys = key if type(key) is tuple else [key]
+            is_basic = not any(isinstance(part, (*ARRAYS, list)) for part in keys)
+            if isinstance(held, (*ARRAYS, torch.Size)) and is_basic:
+                return held[key]
+        case ast.Attribute(owner, name):
+            held = _evaluate(owner, variables)
+            if isinstance(held, torch.nn.Module):
+                return torch.nn.Module.__getattr__(held, name)
+            if isinstance(held, ModuleType):
+                return vars(held)[name]
+            if isinstance(held, ARRAYS) and name in ("T", "mT", "data", "shape", "grad", "ndim"):
+                return getattr(held, name)
+        case ast.Call(ast.Attribute(owner, name), arguments, keywords):
+            held = _evaluate(owner, variables)
+            is_safe = isinstance(held, torch.Tensor) and can_view(name)
+            if is_safe or (isinstance(held, (torch.Tensor, np.ndarray)) and name in _LOOKS):
+                named = {str(word.arg): _evaluate(word.value, variables) for word in keywords}
+                return getattr(held, name)(*each(arguments), **named)
+    raise CannotEval
+
+
+def can_view(method: str) -> bool:
+    """Does torch say that the tensor method of this name can return a view?"""
+    overloads: Any = getattr(torch.ops.aten, method, None)
+    names = overloads.overloads() if hasattr(overloads, "overloads") else ()
+    return any(getattr(overloads, name).is_view for name in names)

@@ -1,0 +1,121 @@
+"""Could a copy stand in for a view? The code after an error never ran, so ask its source."""
+
+import ast
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType
+from typing import Any
+
+import torch
+
+from ...core.arrays import ARRAYS
+from ...core.sites import ancestors
+from ...core.trace import Value
+from .evidence import Failure, Level, can_view
+
+_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
+_RETURNS_ITSELF = ("float", "double", "half", "bfloat16", "long", "int", "bool", "cpu", "cuda")
+
+
+def is_only_read(failure: Failure, value: Value | None) -> bool:
+    """True only if no source that follows can write to the failed call's result or its input."""
+    for level in failure.own[::-1]:
+        node = level.site.node
+        if node is None:
+            return False
+        if _is_used_up(node):
+            return level is failure.own[-1] or not _may_write(level, node, failure, value)
+        if _may_write(level, node, failure, value):
+            return False
+    return True
+
+
+def _is_used_up(node: ast.AST) -> bool:
+    """Is the value at once turned into new values, as in `x.view(-1).sum()`?"""
+    for above in ancestors(node):
+        match above:
+            case ast.BinOp() | ast.Compare() | ast.UnaryOp():
+                return True
+            case ast.Call(func=ast.Attribute(attr=name)) if above.func is node:
+                if name.endswith("_"):
+                    return False
+                if hasattr(torch.ops.aten, name) and not can_view(name) and name != "type_as":
+                    return name not in _RETURNS_ITSELF
+            case ast.Attribute() | ast.Subscript(ctx=ast.Load()) if above.value is node:
+                pass
+            case _:
+                return False
+        node = above
+    return False
+
+
+def _may_write(level: Level, failed: Any, failure: Failure, value: Value | None) -> bool:
+    """Follow every name that the result or the input can reach, and look at what is done to it."""
+    given = failed.func.value if level.site.calls_method and level is failure.own[-1] else failed
+    reached = {n.id for n in ast.walk(given) if isinstance(n, ast.Name)}
+    reached = {n for n in reached if _can_hold(level.read(ast.Name(n, ast.Load())))}
+    for name, held in [*level.frame.f_globals.items(), *level.frame.f_locals.items()]:
+        known = failure.ledger.value_of(held) if issubclass(type(held), ARRAYS) else None
+        if known and (value is None or known.memory is value.memory):
+            reached.add(name)
+
+    def reaches(*nodes: ast.AST) -> bool:
+        parts = (part for node in nodes for part in ast.walk(node))
+        return any(part is failed or getattr(part, "id", "") in reached for part in parts)
+
+    later = [*_later(failed)]
+    for node in later * 2:  # twice, for a loop that writes above the line where it assigns
+        match node:
+            case ast.AugAssign(target) | ast.Subscript(target, ctx=ast.Store()) if reaches(target):
+                return True
+            case ast.Call() if reaches(node) and not _only_reads(level, node, reaches):
+                return True
+            case ast.Global() | ast.Nonlocal():
+                return True
+        bound = getattr(node, "targets", None) or [getattr(node, "target", None)]
+        given = getattr(node, "iter", None) or getattr(node, "value", None)
+        if bound[0] and given and reaches(given):
+            parts = [part for target in bound for part in ast.walk(target)]
+            if any(isinstance(part, ast.Attribute | ast.Subscript) for part in parts):
+                return True  # kept where any code can write to it
+            reached |= {part.id for part in parts if isinstance(part, ast.Name)}
+    return False
+
+
+def _can_hold(held: object) -> bool:
+    return not isinstance(held, int | float | str | type(torch))
+
+
+def _later(failed: Any) -> Iterator[ast.AST]:
+    """The nodes of its function or cell that can run after this one."""
+    start, own = (failed.end_lineno, failed.end_col_offset), {*ast.walk(failed)}
+    for above in ancestors(failed):
+        if isinstance(above, ast.For | ast.While | ast.Assign | ast.AugAssign | ast.ListComp):
+            start = above.lineno, above.col_offset
+        if isinstance(above, _SCOPES):
+            nodes: list[Any] = [n for n in ast.walk(above) if hasattr(n, "lineno") and n not in own]
+            nodes.sort(key=lambda node: (node.lineno, node.col_offset))
+            yield from (node for node in nodes if (node.end_lineno, node.end_col_offset) >= start)
+            return
+
+
+def _only_reads(level: Level, call: ast.Call, reaches: Callable[..., bool]) -> bool:
+    name = getattr(call.func, "attr", "") or getattr(call.func, "id", "")
+    if any(word.arg in ("out", "inplace") for word in call.keywords):
+        return False
+    if name.endswith("_"):  # torch's mark of a write, to the receiver or the first argument
+        is_function = isinstance(level.read(getattr(call.func, "value", None)), type(torch) | None)
+        return not reaches(call.func, *call.args[: int(is_function)])
+    callee = level.read(call.func)
+    if isinstance(callee, torch.nn.Module):
+        layers = [*callee.modules()]
+        return all(_is_torchs(type(m)) and not getattr(m, "inplace", False) for m in layers)
+    if "inplace" in getattr(getattr(callee, "__code__", None), "co_varnames", ()):
+        return len(call.args) <= callee.__code__.co_varnames.index("inplace")
+    if isinstance(call.func, ast.Attribute) and hasattr(torch.Tensor, name):
+        return True
+    is_builtin = isinstance(callee, BuiltinFunctionType | type) and callee.__module__ == "builtins"
+    return is_builtin or _is_torchs(callee) or not reaches(*call.args, *call.keywords)
+
+
+def _is_torchs(thing: object) -> bool:
+    return (getattr(thing, "__module__", None) or "").partition(".")[0] == "torch"

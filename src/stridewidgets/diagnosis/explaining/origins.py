@@ -1,0 +1,62 @@
+"""Follow a layout back to the step that gave it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ...core.layout import Layout
+from ...core.trace import Call, Op, Value
+from ...core.wording import kind_of
+from .names import name_of
+from .steps import inherited_from
+
+
+def origin_of_break(value: Value, dims: tuple[int, int]) -> Value:
+    """The earliest tensor, on the way to this one, in which these dims were in different runs."""
+    while value.op and (before := value.parent or inherited_from(value.op, value)):
+        if value.parent:
+            outer, inner = (_dim_with(before.layout, value.strides[dim]) for dim in dims)
+            dims = outer, inner
+        if dims not in [(a.dims[-1], b.dims[0]) for a, b in pairwise(before.layout.runs)]:
+            break
+        value = before
+    return value
+
+
+def origin_of_order(value: Value) -> Value:
+    """The earliest tensor, on the way to this one, since which none has been contiguous."""
+    while value.op and (before := value.parent or inherited_from(value.op, value)):
+        if before.layout.is_contiguous:
+            break
+        value = before
+    return value
+
+
+def blame(origin: Value, ops: Sequence[Op]) -> tuple[Call | None, str]:
+    """The call that is responsible for an origin's strides, and a sentence that says so."""
+    op = origin.op
+    if op is None or op.name == "lift_fresh":
+        kind = kind_of(origin.layout).removeprefix("not contiguous: ")
+        return None, f"{name_of(origin)} came with these strides ({kind}), from before this code."
+    if op.node is not None and (forward := forward_of(op.node, ops)):
+        return forward.call, (
+            f"This is a gradient, and it has these strides because of `{forward.call.text}` in "
+            "the forward pass. Later steps decide a gradient's layout, so never assume one."
+        )
+    if op.node is not None:
+        return None, "This is a gradient. The steps after forward decide its layout."
+    inside = "" if op.call.is_direct else f"`{op.name}`, inside "
+    return op.call, f"These strides began at {inside}`{op.call.text}`."
+
+
+def forward_of(node: int, ops: Sequence[Op]) -> Op | None:
+    """The op for which autograd made this node, which it numbers just before the op runs."""
+    return next((op for op in ops if op.sequence == node + 1 and op.node is None), None)
+
+
+def _dim_with(layout: Layout, stride: int) -> int:
+    """The dimension along which a view's dimension of this stride moves, or -1."""
+    for dim in layout.memory_order:
+        step, size = layout.strides[dim], layout.shape[dim]
+        if size > 1 and (step == stride or step < stride < step * size):
+            return dim
+    return -1

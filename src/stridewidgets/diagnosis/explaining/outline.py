@@ -1,0 +1,86 @@
+"""Choose and label the steps that an explanation shows."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ...core.recording import Trace
+from ...core.trace import Call, Value
+from ...core.wording import counted, format_bytes
+from .names import code_of
+from .render import Row
+from .results import Finding, Step
+from .steps import idle_steps, step_of
+
+MOST_ROWS = 8  # a longer run is cut down to the steps that matter
+_LONGEST_LABEL = 78
+
+
+def list_steps(trace: Trace, refusal: str) -> Iterator[Step]:
+    recorded = _nodes(trace)
+    for call in trace.calls:
+        yield from idle_steps(call, recorded)
+        yield step_of(call, refusal if call.ops[-1] is trace.failed else "")
+
+
+def outline(trace: Trace, wanted: Iterable[Call], refusal: Finding | None) -> Iterator[Row]:
+    """A row for each step worth showing, and for each tensor that came from elsewhere."""
+    is_short, recorded = len(trace.calls) <= MOST_ROWS, _nodes(trace)
+    names = {refusal.tensor[1]: refusal.tensor[0]} if refusal and refusal.tensor else {}
+    keep = {*wanted, trace.failed and trace.failed.call}
+    keep |= {value.op.call for value in trace.results[:1] if value.op}
+    functions = {call.site.code.co_name for call in trace.calls}
+    has_places = not is_short or len(functions) > 1  # one short function needs no signposts
+    shown: set[Value | None] = set()
+    above = ""  # the code of the last step shown
+
+    def introduce(value: Value, code: str) -> Iterator[Row]:
+        if value not in shown and code:
+            shown.add(value)
+            yield Row("", "", _clip(code), value.layout, is_step=True)
+
+    for kept, calls in groupby(trace.calls, lambda call: is_short or call in keep):
+        if not kept:
+            sizes = [call.copied for call in calls]
+            cost = f", copying {format_bytes(sum(sizes))}" * any(sizes)
+            yield Row("", f"... {counted(len(sizes), 'step')}{cost}", is_step=True)
+            continue
+        for call in calls:
+            idle = idle_steps(call, recorded)
+            for value in () if call.is_backward else call.inputs[:3]:
+                if value is call.source or not value.layout.is_contiguous:
+                    code = code_of(value, None if idle else call) or names.get(value)
+                    yield from introduce(value, code or "input" * (value is call.source))
+            for step in idle:
+                yield Row("view", step.reason, _label(step.call, above), step.layout, is_step=True)
+                above = step.call
+            yield _row(call, above, has_places)
+            above = call.text
+            shown.add(call.result)
+    for value, code in names.items():
+        yield from introduce(value, code or "the tensor")
+    for value in trace.results[:1]:  # NumPy's steps have no rows, so show what came out
+        yield from introduce(value, value.name or "result")
+
+
+def _row(call: Call, above: str, has_place: bool) -> Row:
+    step = step_of(call)
+    label = _label(step.call, above)
+    if label == step.call and call.is_direct and call.user and call.user.assigned:
+        label = f"{call.user.assigned} = {label}"
+    words = "" if call.error else step.reason + f" ({step.where})" * bool(has_place and step.where)
+    tag = "write" if call.writes and not call.error else step.outcome
+    return Row(tag, words, label, step.layout, is_step=True)
+
+
+def _label(code: str, above: str) -> str:
+    """Of a chain, only the link that the row above does not show."""
+    is_link = above and code.startswith((f"{above}.", f"{above}["))
+    return _clip(code.removeprefix(above) if is_link else code)
+
+
+def _nodes(trace: Trace) -> set[object]:
+    return {call.user.node for call in trace.calls if call.user}
+
+
+def _clip(code: str) -> str:
+    return code if len(code) <= _LONGEST_LABEL else f"...{code[3 - _LONGEST_LABEL :]}"

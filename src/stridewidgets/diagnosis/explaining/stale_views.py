@@ -1,0 +1,113 @@
+"""Views that were used as snapshots, after their slots had been overwritten."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
+
+from ...core.recording import Trace
+from ...core.sharing import have_common_byte
+from ...core.trace import Memory, Op, Value
+from .names import name_of
+from .results import Finding
+from .write_hazards import Found
+
+_REACH = 24  # how far back the values that flow into a write are followed, in tensors
+# To give one of these the same slots twice makes sense only if they are thought to differ.
+_COMPARES = ("copy_", "stack", "cat", "sub", "equal", "eq", "ne", "allclose", "isclose", "dist")
+
+Writes = dict[Memory, list[Op]]
+
+
+def stale_views(trace: Trace, writes: list[Op]) -> Found:
+    into: Writes = {}
+    for write in writes:
+        for target in write.targets:
+            into.setdefault(target.memory, []).append(write)
+    yield from _exchanges(writes)
+    for op in trace.ops:
+        if (
+            op.name in _COMPARES
+            and op.node is None
+            and (found := _twice(op.inputs, op.number, into))
+        ):
+            yield op, found
+    if len(trace.results) > 1 and (found := _twice(trace.results, len(trace.ops), into)):
+        yield trace.ops[-1], found
+    for value in trace.results:
+        if _is_state(value) and (last := _overwriter(value, len(trace.ops), into)):
+            yield last, _finding(value, last)
+
+
+def _exchanges(writes: list[Op]) -> Found:
+    """One part is assigned from another, which is then assigned from a view of the first."""
+    assigned: dict[tuple[object, ...], tuple[Op, set[Memory]]] = {}
+    for write in (write for write in writes if write.name == "copy_" and write.moved):
+        target, flowing = write.targets[0], [*islice(_flowing_into(write), _REACH)]
+        for view, reader in flowing:
+            first, sources = assigned.get(view.slots, (None, set()))
+            if first and target.memory in sources and view.slots != target.slots:
+                is_older = _taken(view) < first.number < reader.number
+                if is_older and first.targets[0] is not view:
+                    yield write, _finding(view, first)
+                    break
+        assigned[target.slots] = write, {value.memory for value, _ in flowing}
+
+
+def _flowing_into(write: Op) -> Iterator[tuple[Value, Op]]:
+    """The tensors from which a write's values were computed, nearest first, with their readers."""
+    pending = [(value, write) for value in write.inputs[1:]]
+    for value, reader in pending:  # it grows as it is read
+        yield value, reader
+        if maker := value.memory.maker:
+            pending += [(each, maker) for each in maker.inputs[:_REACH]]
+
+
+def _twice(values: Sequence[Value], now: int, into: Writes) -> Finding | None:
+    """The same slots stand twice among these, and one of the two was taken before a write."""
+    seen: dict[tuple[object, ...], Value] = {}
+    for value in (value for value in values if value.memory in into):
+        other = seen.setdefault(value.slots, value)
+        pair = [other, value] if other is not value else []
+        # Beside a view taken in the run, a tensor from before it is the live one.
+        for view in [each for each in pair if each.op] or pair:
+            if write := _overwriter(view, now, into):
+                return _finding(view, write)
+    for value, times in Counter(values).items():  # one buffer, filled once for each place
+        writes = [w for w in into.get(value.memory, ()) if w.number < now] if times > 1 else []
+        fills = Counter(write.call.user for write in writes)
+        if write := next((w for w in writes if fills[w.call.user] >= times), None):
+            return _finding(value, write)
+    return None
+
+
+def _overwriter(view: Value, until: int, into: Writes) -> Op | None:
+    """The first write to a view's slots since it was taken, made through another tensor."""
+    writes = into.get(view.memory, [])
+    start = bisect(writes, _taken(view), key=lambda op: op.number)
+    for write in takewhile(lambda op: op.number < until, writes[start : start + _REACH]):
+        for target in write.targets:
+            through = takewhile(lambda value: _taken(value) >= _taken(view), target.lineage())
+            if view not in through and have_common_byte(target.snapshot, view.snapshot):
+                return write
+    return None
+
+
+def _finding(view: Value, write: Op) -> Finding:
+    remedy = "To keep the old values, take a `.clone()` before the write."
+    if _is_state(view):
+        remedy = "To keep the old weights, use `copy.deepcopy(model.state_dict())`."
+    return Finding(
+        f"{name_of(view)} is no snapshot: `{write.call.text}` overwrote its slots before it was "
+        "used, so it gives the new values.",
+        remedy,
+        culprit=write.call,
+    )
+
+
+def _is_state(value: Value) -> bool:
+    return value.op is not None and value.op.call.site.code.co_name == "_save_to_state_dict"
+
+
+def _taken(value: Value) -> int:
+    return value.op.number if value.op else -1

@@ -1,0 +1,141 @@
+"""Views that raise nothing, and mix dimensions up or read outside their tensor."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from math import prod
+
+from ...core.trace import Op, Value
+from .names import dim_names, name_of
+from .results import Finding
+from .steps import cuts
+from .write_hazards import Found
+
+_RESHAPES = ("view", "_unsafe_view")
+_MOST_RESHAPES = 8  # in a row, that are looked back through
+
+Shape = tuple[int, ...]
+
+
+def scrambles(ops: Sequence[Op], given: Mapping[Value, list[str]]) -> Found:
+    shifted: set[Value] = set()
+    readers: dict[Value, set[str]] = {}
+    for op in ops:
+        if not (op.name in _RESHAPES and op.call.is_direct and op.source and op.outputs):
+            continue
+        result = op.outputs[0]
+        if result is not op.call.result or op.call.outcome == "new":  # inside linear or matmul
+            continue
+        earlier = [*_reshaped_from(op.source)]
+        if result.dtype != op.source.dtype or any(v.shape == result.shape for v in earlier):
+            continue
+        for source in reversed(earlier):
+            if (dim := mixed_dim(source.shape, result.shape)) is not None:
+                for reader in () if readers else ops:
+                    for value in reader.inputs:
+                        readers.setdefault(value, set()).add(reader.name)
+                # Relative attention shifts its rows by exchanging two sizes and dropping a row.
+                is_shift = _exchanges_last_two(source.shape, result.shape)
+                if is_shift and readers.get(result, {""}) <= {"slice", "narrow"}:
+                    shifted.add(result)
+                elif not shifted.intersection(source.lineage()):
+                    yield op, _scramble(op, source, dim, given)
+                break
+
+
+@lru_cache(maxsize=1024)
+def mixed_dim(old: Shape, new: Shape) -> int | None:
+    """A new dimension that holds pieces of several old ones, where a reshape mixes them up.
+
+    Splitting and merging are no mixing: their boundaries nest, and leave whole dimensions whole.
+    """
+    if 0 in new:
+        return None
+    before, after = cuts(old), cuts(new)
+    every = sorted(before | after)
+    spans = {dim: (prod(new[:dim]), prod(new[: dim + 1])) for dim in range(len(new))}
+    ragged = {
+        dim: len({low, high} - before)  # how many of its ends cut through an old dimension
+        for dim, (low, high) in spans.items()
+        if any(low < cut < high for cut in before) and not {low, high} <= before
+    }
+    nests = all(high % low == 0 for low, high in pairwise(every))
+    is_torn = any(
+        not {low, high} & after and any(low < cut < high for cut in after)
+        for low, high in pairwise(sorted(before))
+    )
+    mixes = not nests or is_torn or 2 in ragged.values() or _size_moved(old, new)
+    return max(ragged, key=ragged.__getitem__, default=None) if mixes else None
+
+
+def _size_moved(old: Shape, new: Shape) -> bool:
+    """Does an old size come back elsewhere, among dimensions that are cut afresh together?"""
+    for low, high in pairwise(sorted(cuts(old) & cuts(new))):
+        olds, news = (
+            [n for dim, n in enumerate(shape) if low <= prod(shape[:dim]) < high and n > 1]
+            for shape in (old, new)
+        )
+        if len(olds) > 1 and len(news) > 1:
+            # A small batch is often the same size as something else, by chance.
+            is_batch = low == 1 and len(old) > 2 and sorted(olds) != sorted(news)
+            if {*olds[is_batch:]} & {*news}:
+                return True
+    return False
+
+
+def _reshaped_from(value: Value) -> Iterator[Value]:
+    """This tensor, and each earlier one that has the same values in the same index order."""
+    for _ in range(_MOST_RESHAPES):
+        op = value.op
+        if not (op and op.name == "clone"):  # it has the shape of its source, which has the name
+            yield value
+        if not (op and op.source and op.name in (*_RESHAPES, "clone") and op.call.is_direct):
+            return
+        if op.call.outcome == "new" or op.source.dtype != value.dtype:
+            return
+        value = op.source
+
+
+def _exchanges_last_two(old: Shape, new: Shape) -> bool:
+    return len(old) > 2 and new == (*old[:-2], old[-1], old[-2])
+
+
+def _scramble(op: Op, source: Value, dim: int, given: Mapping[Value, list[str]]) -> Finding:
+    old, new, names = source.shape, op.outputs[0].shape, dim_names(source, given)
+    low, high = prod(new[:dim]), prod(new[: dim + 1])
+    *first, last = (
+        names[at] or f"old dim {at}"
+        for at, size in enumerate(old)
+        if size > 1 and prod(old[:at]) < high and prod(old[: at + 1]) > low
+    )
+    remedy = (
+        "Split or merge neighbouring dimensions with `unflatten` or `flatten`, and move them with "
+        "`permute` or `transpose`, one at a time."
+    )
+    if sorted(old) == sorted(new) and len({*old}) == len(old):
+        remedy = (
+            f"To move the dimensions into this order, use `permute{tuple(map(old.index, new))}`."
+        )
+    return Finding(
+        f"{name_of(source, op.call)} has shape {old}. In the new shape {new}, dim {dim} holds "
+        f"pieces of {', '.join(first)} and {last}. A reshape moves no dimension: it cuts the same "
+        "sequence of values afresh.",
+        remedy,
+    )
+
+
+def outside_reads(ops: Sequence[Op]) -> Found:
+    for op in ops:
+        if op.name.startswith("as_strided") and op.call.is_direct and op.source and op.outputs:
+            own, read = op.source.layout.span, op.outputs[0].layout.span
+            if read and not (read[0] in own and read[-1] in own):
+                holds = f"lies in {own[0]} to {own[-1]}" if own else "is empty"
+                yield (
+                    op,
+                    Finding(
+                        f"This reads positions {read[0]} to {read[-1]}, but "
+                        f"{name_of(op.source, op.call)} {holds}. `as_strided` is bounded by the "
+                        "storage, not by the tensor.",
+                        "For windows, use `unfold`, which stays inside the tensor.",
+                    ),
+                )

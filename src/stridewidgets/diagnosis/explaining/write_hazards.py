@@ -1,0 +1,265 @@
+"""Writes that raise nothing, and land in a copy, in shared slots or on their own source."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...core.layout import Layout
+from ...core.recording import Trace
+from ...core.sharing import have_common_byte
+from ...core.sites import Site, ancestors
+from ...core.snapshots import Snapshot
+from ...core.trace import Memory, Op, Value
+from ...core.wording import counted
+from . import fixes
+from .names import name_of
+from .results import Finding
+
+Found = Iterator[tuple[Op, Finding]]
+
+_SAMPLES = 64  # elements of a write whose slots are looked up in the tensor behind it
+_FILLS = ("fill_", "zero_")
+
+
+def real_writes(ops: list[Op]) -> list[Op]:
+    """Leaving out autograd's own, and the assignment to itself that ends `x[1:] += 1`."""
+    writes = (op for op in ops if op.targets and not (op.error or op.call.is_backward))
+    return [
+        op
+        for op in writes
+        if op.targets[0].nbytes
+        and not (op.name == "copy_" and op.moved and op.moved.slots == op.targets[0].slots)
+    ]
+
+
+def lost_writes(trace: Trace, writes: list[Op]) -> Found:
+    into: dict[Memory, list[Op]] = {}
+    for write in writes:
+        if _quiet_copy(write.targets[0].memory):
+            into.setdefault(write.targets[0].memory, []).append(write)
+    last_read = {
+        value.memory: op.number
+        for op in (trace.ops if into else ())
+        if not op.primitive.views or op.name == "detach"  # NumPy reads through a detach
+        for value in op.inputs
+        if all(value.memory is not target.memory for target in op.targets)
+    }
+    for memory, (*earlier, write) in into.items():
+        copy = first = _quiet_copy(memory)
+        if not copy or last_read.get(memory, -1) > write.number or trace.error:
+            continue
+        while first and first.source and (before := _quiet_copy(first.source.memory)):
+            if first.source.block.owner() is not None or _is_named(first.source.op):
+                break
+            first = before
+        original = first and first.source
+        if (
+            not (first and original)
+            or copy.call.user is write.call.user
+            and not write.call.is_direct
+        ):
+            continue
+        is_watched = original.block.owner() is not None or _is_named(original.op)
+        is_watched |= last_read.get(original.memory, -1) > write.number
+        if is_watched and not _is_handed_on(copy, write, trace):
+            name = name_of(original, first.call)
+            fix = not earlier and first is copy and fixes.write_to_original(copy, write)
+            yield (
+                write,
+                Finding(
+                    f"`{copy.call.text}` is a copy, so this write does not reach {name}.",
+                    fix
+                    or f"To change {name}, assign to it directly, or copy the result back into it.",
+                    culprit=copy.call,
+                ),
+            )
+
+
+def _quiet_copy(memory: Memory) -> Op | None:
+    """The op that made this memory, if it copied where the source does not say that it would."""
+    op = memory.maker
+    if not (op and op.name in ("clone", "_to_copy", "index") and op.source):
+        return None
+    site = op.call.site
+    if site.node:
+        words = [site.called, *(word.arg for word in getattr(site.node, "keywords", ()))]
+    else:
+        words = [*site.code.co_names, *(word for word in site.code.co_consts if word == ("copy",))]
+    return None if {"clone", "tensor", "new_tensor", "copy", ("copy",)} & {*words} else op
+
+
+def _is_named(op: Op | None) -> bool:
+    return bool(op and op.call.user and _variable(op.call.user))
+
+
+def _variable(site: Site) -> str:
+    """The variable to which the statement gives this value, or a view of it."""
+    for above in ancestors(site.node):
+        if isinstance(above, ast.Assign) and site.node in [*ast.walk(above.value)]:
+            return site.brief(above.targets[0])
+        if not isinstance(above, ast.Attribute | ast.Call | ast.Subscript):
+            break
+    return ""
+
+
+def _is_handed_on(copy: Op, write: Op, trace: Trace) -> bool:
+    """Was the changed copy the point of the code, and not a route to the original?"""
+    target, site = write.targets[0], write.call.user
+    name = _variable(copy.call.user) if copy.call.user else ""
+    if site and site.whole and _is_used_after(site, name):
+        return True  # printing and tolist() run no primitive
+    if target.block.owner() is None:
+        return False
+    computes = write.name not in (*_FILLS, "copy_", "index_put_") and write.source is target
+    if computes and (copy.name == "_to_copy" or write.call.site.owner != "user"):
+        return True  # as in image.float().div_(255), or relu(..., inplace=True)
+    if site and site.code.co_name == "<module>" and name:
+        return False  # a cell's variables all outlive it, wanted or not
+    is_returned = isinstance(trace.returned, torch.Tensor) and trace.results == [target]
+    return bool(name) or not is_returned
+
+
+def _is_used_after(write: Site, name: str) -> bool:
+    """Does the source go on to use the written tensor, by its name or in the same expression?"""
+    node: Any = write.whole
+    if isinstance(node.parent, ast.Call | ast.FormattedValue) or getattr(
+        node.parent, "attr", ""
+    ) in (
+        "tolist",
+        "numpy",
+    ):
+        return True
+    scope = next(
+        up for up in ancestors(node) if isinstance(up, ast.FunctionDef | ast.Lambda | ast.Module)
+    )
+    return any(
+        isinstance(use, ast.Name)
+        and use.id == name
+        and (use.lineno, use.col_offset) > (node.end_lineno, node.end_col_offset)
+        for use in ast.walk(scope)
+    )
+
+
+def aliased_writes(writes: list[Op], repeated: Mapping[Op, tuple[str, int]]) -> Found:
+    behind: dict[Value, Value | None] = {}
+    for write in writes:
+        target = write.targets[0]
+        if write in repeated:
+            index, times = repeated[write]
+            yield (
+                write,
+                Finding(
+                    f"Index [{index}] appears {times} times. The statement copies those elements, "
+                    f"changes the copy and writes it back, so one of the {times} results survives.",
+                    "To count every one, use `index_add_`, or `index_put_` with `accumulate=True`.",
+                ),
+            )
+        elif (shared := _sharing_slots(target, behind)) and (why := _spread(write, shared)):
+            remedy = f"Write to a `.clone()` of {name_of(shared)}, or compute out of place."
+            yield write, Finding(why, remedy, culprit=shared.op.call if shared.op else None)
+
+
+def repeated_index(op: Op, args: tuple[Any, ...]) -> tuple[str, int] | None:
+    """For the `index_put_` that ends `x[index] += 1`, an index that repeats, and how often."""
+    target, indices, _, *accumulates = args
+    gather, site = op.inputs[-1].memory.maker if op.inputs else None, op.call.site
+    is_update = gather and gather.name == "index" and gather.source is op.source
+    is_augmented = site.node is None or isinstance(site.whole, ast.AugAssign)
+    if not (is_update and is_augmented) or any(accumulates) or target.is_meta:
+        return None
+    parts = {dim: index for dim, index in enumerate(indices) if index is not None}
+    if any(index.dtype in (torch.bool, torch.uint8) for index in parts.values()):
+        return None
+    columns = np.broadcast_arrays(
+        *(np.array(i.tolist()) % target.shape[d] for d, i in parts.items())
+    )
+    counts = Counter(zip(*(column.ravel().tolist() for column in columns), strict=True))
+    index, times = max(counts.items(), key=lambda item: item[1], default=((), 0))
+    return (", ".join(map(str, index)), times) if times > 1 else None
+
+
+def _sharing_slots(target: Value, known: dict[Value, Value | None]) -> Value | None:
+    """The first tensor behind a write whose indices share slots. `known` keeps this linear."""
+    fresh = []
+    for value in target.lineage():
+        if value in known:
+            break
+        fresh.append(value)
+    for value in reversed(fresh):
+        above = known.get(value.parent) if value.parent else None
+        is_kept = above and above.dtype == value.dtype
+        known[value] = above if is_kept else value if value.layout.overlaps else None
+    return known[target]
+
+
+def _spread(write: Op, shared: Value) -> str:
+    """How a write reaches more elements of `shared` than it names, or "" if it does not."""
+    written, source = write.targets[0].layout, write.moved
+    is_uniform = write.name in _FILLS or (
+        write.name == "copy_" and source and source.layout.numel == 1
+    )
+    if written.overlaps and not is_uniform:
+        slots = counted(written.slots_read, "slot") if written.slots_read else "fewer slots"
+        return (
+            f"The {written.numel:,} elements of the target share {slots}, so a write to one "
+            "changes others, and a slot can be written several times."
+        )
+    for step in range(0, written.numel, -(-written.numel // _SAMPLES)):
+        position = written.position(written.index_at(step))
+        slot = range(position, position + 1)
+        readers, writers = shared.layout.count_reads(slot), written.count_reads(slot)
+        if readers and writers and readers > writers:
+            return (
+                f"{readers:,} elements of {name_of(shared)} share the slot at position "
+                f"{position}, so this write changes them all."
+            )
+    return ""
+
+
+def overlapping_copies(writes: list[Op]) -> Found:
+    for write in writes:
+        target, sources = write.targets[0], [*write.inputs]
+        sources.remove(target)
+        # Each element of a product reads many, so `out=` may not even be an input.
+        is_product = write.name.removesuffix("_").endswith(("mm", "mv"))
+        if not (write.primitive.is_pointwise or write.name == "copy_" or is_product):
+            continue
+        for source in (source for source in sources if source.memory is target.memory):
+            read, written = source.snapshot, target.snapshot
+            is_safe = not is_product and _in_step(read, written, write.name == "copy_")
+            if not is_safe and have_common_byte(read, written):
+                site = write.call.user if write.call.is_direct and len(sources) == 1 else None
+                reason = (
+                    f"{name_of(source)} shares slots with the target, so a slot can be overwritten "
+                    "before it is read. The result depends on the order in which the device works."
+                )
+                fix = fixes.clone_source(site, source.nbytes) if site else None
+                yield write, Finding(reason, fix or "Clone the source before the write.")
+                break
+
+
+def _in_step(source: Snapshot, target: Snapshot, is_paste: bool) -> bool:
+    """Is each shared slot read only on its own behalf, or else rewritten with its own value?"""
+    read, written = source.layout, target.layout
+    shift = source.storage.address - target.storage.address + read.offset * source.itemsize
+    start, misaligned = divmod(shift, target.itemsize)
+    if misaligned or source.itemsize != target.itemsize:
+        return False
+    steps = [stride * (size > 1) for size, stride in zip(read.shape, read.strides, strict=True)]
+    steps = ([0] * len(written.shape) + steps)[len(steps) :]  # aligned as broadcasting does
+    apart = [
+        (size, stride, step)
+        for size, stride, step in zip(written.shape, written.strides, steps, strict=True)
+        if size > 1 and stride != step
+    ]
+    if not apart:
+        return start == written.offset
+    sizes, strides, moves = zip(*apart, strict=True)
+    if not is_paste or any(moves):
+        return False
+    # As in x[:] = x[2]: the source is one slice of the target, and is pasted onto itself.
+    return bool(Layout(sizes, strides, written.offset).count_reads(range(start, start + 1)))

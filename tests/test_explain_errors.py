@@ -1,0 +1,231 @@
+"""Errors, explained from a recorded run and from the error alone."""
+
+import hashlib
+import traceback
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from explaining import caught, edited, explained, function_of, words
+from torch import nn
+
+from stridewidgets import explain
+
+both_ways = pytest.mark.parametrize("how", [explained, caught])
+
+
+def draw_on(image):
+    """Refuses as OpenCV does."""
+    raise ValueError("Layout of the output array img is incompatible with cv::Mat")
+
+
+def fresh_names():
+    x, array = torch.arange(12.0).view(3, 4), np.arange(12.0).reshape(3, 4)
+    heads = nn.Parameter(torch.ones(4).expand(3, 4))
+    heads.grad = torch.ones(3, 4)
+    return {
+        "x": x,
+        "t": x.t(),
+        "new": torch.arange(12.0),
+        "column": x.t()[:, :1],
+        "w": torch.ones(3, 4, requires_grad=True),
+        "heads": heads,
+        "model": nn.Sequential(nn.Linear(12, 2)),
+        "array": array,
+        "save": safetensors.torch.save,
+        "sha256": hashlib.sha256,
+        "draw_on": draw_on,
+    }
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("code", "meant"),
+    [
+        ("t.view(-1)", "t.reshape(-1)"),
+        ("t.view_as(new)", "t.reshape_as(new)"),
+        ("t.view( t.size(0) // 2,-1 )", "t.reshape( t.size(0) // 2,-1 )"),
+        ("x.mul_(2).t().view(-1)", "x.mul_(2).t().reshape(-1)"),
+        ("x.chunk(2, 1)[1].view(\n    -1,\n)", "x.chunk(2, 1)[1].reshape(\n    -1,\n)"),
+        ("y = t.view(-1)\nreturn model(y)", "y = t.reshape(-1)\nreturn model(y)"),
+        ("t.view(-1).sum().mul_(2)", "t.reshape(-1).sum().mul_(2)"),
+        ("new[1:].copy_(new[:-1])", "new[1:].copy_(new[:-1].clone())"),
+        ("new[1:] += new[:-1]", "new[1:] += new[:-1].clone()"),
+        ("torch.tensor(array[..., ::-1])", "torch.tensor(array[..., ::-1].copy())"),
+    ],
+)
+def test_a_fix_is_the_smallest_edit_of_the_users_text(how, code, meant):
+    assert edited(code, how(code, fresh_names())) == meant
+    function_of(meant, fresh_names())()
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "code",
+    [
+        "t.view(-1).copy_(new)",
+        "t.view(-1)[0] = 1",
+        "t.view(-1).float().zero_()",
+        "flat = t.view(-1)\nflat += 1",
+        "flat = t.view(-1)\npart = flat[2:]\npart.zero_()",
+        "flat = t.view(-1)\nx.add_(1)\nreturn flat",
+        "for part in t.view(-1).chunk(2):\n    part.zero_()",
+        "torch.neg(new, out=t.view(-1))",
+        "nn.init.normal_(t.view(-1))",
+        "F.relu(t.view(-1), True)",
+        "nn.ReLU(True)(t.view(-1))",
+        "draw_on(t.view(-1))",
+        "model.flat = t.view(-1)",
+        "def flat(a):\n    return a.view(-1)\nflat(t).zero_()",
+        "torch.from_numpy(array[::-1]).mul_(2)",
+    ],
+)
+def test_no_copy_is_offered_for_a_view_that_may_be_written_to(how, code):
+    explanation = how(code, fresh_names())
+    assert explanation.fixes == () and "\nfix " in str(explanation)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("t.view(2, -1)", "the walk goes +4, +4, -7"),
+        ("x[:, :3].view(*x.shape[:0], 9)", "the walk goes +1, +1, +2"),
+        ("x[:2, :3].expand(2, 4, 3)", "x[:, None].expand"),
+        ("t.view(torch.int16)", "stride 1 on dim 1"),
+        ("column.contiguous().view(torch.uint8)", "ignores the stride of a size-1 dim"),
+        ("x[:, :3].view(torch.double)", "a multiple of 2"),
+        ("new.expand(2, 12).add_(1)", "fit in 12 slots"),
+        ("torch.optim.Adam([heads]).step()", "the parameter heads"),
+        ("torch.optim.SGD([heads], foreach=True).step()", "the parameter heads"),
+        ("torch.from_numpy(array[:, ::-1])", "dim 1 of the array has stride -1"),
+        ("x[::-1]", "torch.flip"),
+        ("grid = np.broadcast_to(array[0], (3, 4))\ngrid[0, 2] = 7", "grid.copy()"),
+        ("sha256(array.T)", "array.T is not contiguous"),
+        ("draw_on(t.numpy())", "np.ascontiguousarray"),
+        ("save({'w': x.t()})", "is not contiguous: dense, reordered"),
+        ("torch.view_as_complex(t[:, :2])", "t[:, :2] is not contiguous"),
+        ("assert t.is_contiguous()", "t is not contiguous"),
+        ("if not x[:, ::2].is_contiguous():\n    raise ValueError('no')", "x[:, ::2] is not"),
+        ("w[:, ::2] = 1", "a view of w, a leaf"),
+        ("w.t().add_(1)", "torch.no_grad()"),
+        ("for row in w * 1:\n    row.mul_(2)", "unbind (which a for loop calls)"),
+        ("(w * 1).chunk(2)[0].mul_(2)", "split or chunk"),
+        ("(w * 1).split([1, 2])[0].mul_(2)", "split or chunk"),
+        ("y = w.sigmoid()\ny[0] = 0\ny.sum().backward()", "saved y for backward"),
+        ("y = w.view(-1)\ny.sum().backward()\ny.grad.sum()", "y is a view of another tensor"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The .grad attribute")
+def test_the_cause_and_a_remedy(how, code, said):
+    explanation = how(code, fresh_names())
+    assert explanation.outcome == "error" and said in words(explanation)
+    assert "\nfix " in str(explanation)
+
+
+@pytest.mark.parametrize(
+    ("code", "saver", "write"),
+    [
+        ("y = torch.relu(w)\ny[:, 0] = 0\ny.sum().backward()", "torch.relu(w)", "y[:, 0] = 0"),
+        ("y = w * 1\nz = y.sin()\ny.t().add_(1)\nz.backward(x)", "y.sin()", "y.t().add_(1)"),
+        ("y = w * 1\ny += 1\nz = y * y\ny *= 2\nz.sum().backward()", "y * y", "y *= 2"),
+    ],
+)
+def test_the_write_that_spoiled_a_saved_tensor_is_the_culprit(code, saver, write):
+    explanation = explained(code, fresh_names())
+    assert explanation.culprit.call == write and f"{saver} saved y" in words(explanation)
+    assert "Only a recorded run can name the write" in words(caught(code, fresh_names()))
+
+
+def test_a_missing_grad_is_explained_though_nothing_raises():
+    code = "y = torch.ones(6, requires_grad=True).view(2, 3)\ny.sum().backward()\nreturn y.grad"
+    assert "y.grad is None" in words(explained(code, {}))
+
+
+def test_an_error_in_backward_names_the_forward_step_that_gave_the_strides():
+    class Flat(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x + 1
+
+        @staticmethod
+        def backward(ctx, incoming):
+            return incoming.view(-1).view(2, 3)
+
+    x = torch.zeros(2, 3, requires_grad=True)
+    explanation = explain(lambda: Flat.apply(x).t().mul(2).backward(torch.ones(3, 2)))
+    assert explanation.fixes[0].code == "incoming.reshape(-1)"
+    assert explanation.culprit.call == "Flat.apply(x).t()"
+    hook = (
+        "y = w * 2\ny.register_hook(lambda g: g.view(-1).view(3, 4))\ny.t().backward(x.view(4, 3))"
+    )
+    assert explained(hook, fresh_names()).culprit.call == "y.t()"
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Parameter(torch.zeros(3, 4))
+        self.calls = 0
+
+    def forward(self):
+        self.calls += 1
+        return self.table.t().view(self.table.size(0) * 4)
+
+
+def test_an_error_deep_in_a_module_is_read_without_running_it_again():
+    head = Head()
+    with pytest.raises(RuntimeError) as raised:
+        head()
+    explanation = explain(raised.value)
+    line = Head.forward.__code__.co_firstlineno + 2
+    assert f"test_explain_errors.py:{line}" in words(explanation)
+    assert "self.table.t() shape (4, 3) strides (1, 4)" in words(explanation)
+    assert head.calls == 1 and raised.value.__traceback__ is not None
+
+
+def test_a_temporary_that_is_gone_is_not_guessed_at():
+    names = fresh_names()
+    explanation = caught("x.add_(1).t().view(-1)", names)
+    assert "The tensor is gone" in words(explanation) and names["x"][0, 0] == 1
+
+
+def test_a_librarys_code_is_never_edited():
+    names = fresh_names() | {"p": nn.Parameter(torch.ones(3, 4).t())}
+    for how in (explained, caught):
+        explanation = how("nn.utils.parameters_to_vector([p])", names)
+        assert explanation.fixes == () and "The tensor is p" in words(explanation)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "t.view(5)",
+        "t @ t",
+        "{}['k']",
+        "x[0] = new",
+        "None.shape",
+        "w.register_hook(lambda g: 1 / 0)\nw.sum().backward()",
+    ],
+)
+def test_an_error_that_is_not_about_layout_keeps_its_traceback(code):
+    explanation = explained(code, fresh_names())
+    assert str(explanation.error).split()[0] in str(explanation)
+    assert (explanation.fixes, explanation.notes, explanation.culprit) == ((), (), None)
+    innermost = traceback.extract_tb(explanation.error.__traceback__)[-1]
+    assert f"{innermost.filename.rpartition('/')[2]}:{innermost.lineno}" in str(explanation)
+
+
+def test_an_error_that_was_never_raised_is_quoted():
+    assert "boom" in str(explain(ValueError("boom")))
+
+
+def test_a_demand_for_contiguity_is_traced_to_the_step_that_broke_it():
+    def consumer(tensor):
+        if not tensor.is_contiguous():
+            raise RuntimeError("hx is not contiguous")
+
+    state = torch.zeros(8)
+    explanation = explain(lambda: consumer(state.view(1, 8).expand(4, 8)[None]))
+    assert explanation.culprit.call.endswith(".expand(4, 8)")

@@ -137,7 +137,8 @@ def test_a_run_that_only_passes_a_layout_on_is_one_line():
 
 
 def test_the_guilty_step_of_a_loop_is_shown():
-    code = "for i in range(20):\n    x[i] = i\nx[1:, 0] = x[:-1, 0]\nfor i in range(20):\n    x[i] += 1"
+    loop = "for i in range(20):\n    x[i] += i"
+    code = f"{loop}\nx[1:, 0] = x[:-1, 0]\n{loop}"
     explanation = explained(code, {"x": torch.zeros(20, 2)})
     assert "write   x[1:, 0] = x[:-1, 0]" in str(explanation)
     assert explanation.hazards[0].step.where.endswith(".py:4")

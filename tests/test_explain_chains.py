@@ -64,11 +64,12 @@ def meant(steps, shared, x):
         exec(statement(step.replace("[:-1]", "[:-1].clone()"), at), names)
         if shared is not None and at > shared and step in WRITES + STATEMENTS:
             base, copy = names[f"v{shared}"], names[f"v{shared + 1}"]
-            assert "::-1" not in steps[shared], "a copy was offered for a view that is written to"
-            if step == "x.add_(1)":
-                copy.copy_(base.reshape(copy.shape).clone())
-            elif np.shares_memory(names[f"v{at + 1}"].numpy(), copy.numpy()):
-                base.copy_(copy.reshape(base.shape).clone())
+            is_to_x = step == "x.add_(1)"
+            written = x if is_to_x else names[f"v{at + 1}"]
+            if np.shares_memory(written.numpy(), (base if is_to_x else copy).numpy()):
+                assert "::-1" not in steps[shared], "a copy was offered for a view that is written"
+                target, source = (copy, base) if is_to_x else (base, copy)
+                target.copy_(source.reshape(target.shape).clone())
     return names[f"v{len(steps)}"]
 
 

@@ -109,8 +109,9 @@ def _only_reads(level: Level, call: ast.Call, reaches: Callable[..., bool]) -> b
     if isinstance(callee, torch.nn.Module):
         layers = [*callee.modules()]
         return all(_is_torchs(type(m)) and not getattr(m, "inplace", False) for m in layers)
-    if "inplace" in getattr(getattr(callee, "__code__", None), "co_varnames", ()):
-        return len(call.args) <= callee.__code__.co_varnames.index("inplace")
+    parameters = getattr(getattr(callee, "__code__", None), "co_varnames", ())
+    if "inplace" in parameters[: len(call.args)]:
+        return False
     if isinstance(call.func, ast.Attribute) and hasattr(torch.Tensor, name):
         return True
     is_builtin = isinstance(callee, BuiltinFunctionType | type) and callee.__module__ == "builtins"

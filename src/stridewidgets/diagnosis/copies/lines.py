@@ -87,18 +87,20 @@ class LineLog:
             self._pause(len(self._stacks))
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
-        name = frame.f_code.co_qualname
-        if name == MODULE_CALL:
-            module = frame.f_locals["self"]
-            known = self._modules.get(id(module))
-            if not known or known[0]() is not module:
-                self._modules[id(module)] = ref(module), perf_counter_ns()
-        elif name in COMPILED_CALLS:
+        code = frame.f_code
+        if code.co_qualname == MODULE_CALL:
+            self._note_module(frame.f_locals["self"])
+        elif code.co_qualname in COMPILED_CALLS:
             self.compiled[self._stack] = None
         displaced = self._displaced and self._pass_on(self._displaced, frame, event, arg)
-        if displaced or is_worth_naming(frame.f_code.co_filename):
+        if displaced or is_worth_naming(code.co_filename):
             return _FrameTracer(self, frame, displaced).on_event
         return None
+
+    def _note_module(self, module: torch.nn.Module) -> None:
+        known = self._modules.get(id(module))
+        if not known or known[0]() is not module:
+            self._modules[id(module)] = ref(module), perf_counter_ns()
 
     def _pass_on(self, tracer: Any, frame: FrameType, event: str, arg: Any) -> Any:
         result = tracer(frame, event, arg)

@@ -7,7 +7,7 @@ from .lines import LineLog
 from .profiler import Profiler, may_restart
 
 _PIECE_LINES = 1000
-_PIECE_SECONDS = 0.05
+_PIECE_SECONDS = 0.02
 
 
 class Watcher:

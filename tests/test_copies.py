@@ -319,6 +319,12 @@ def test_the_operand_is_named(function, operands):
     assert sorted(copy.operand for copy in watch(lambda: function(q, k)).copies) == operands
 
 
+def test_operands_are_counted_across_lists():
+    targets, sources = [torch.ones(3, 4)], [torch.ones(4, 3).t()]
+    (move,) = watch(lambda: torch._foreach_copy_(targets, sources)).others
+    assert move.operand == "the second operand"
+
+
 def test_a_weight_is_named_by_its_path_and_its_remedy_works():
     model = nn.Sequential(nn.Identity(), nn.Sequential(nn.Conv2d(4, 8, 3)))
     x = torch.ones(2, 4, 8, 8).contiguous(memory_format=torch.channels_last)

@@ -284,6 +284,23 @@ def test_a_block_read_in_pieces_gives_the_same_report(request):
     assert len(starts) > 5
 
 
+def test_an_interrupt_while_a_piece_is_read_leaves_torch_usable(short_pieces, monkeypatch):
+    def interrupted(disable=torch.autograd.profiler._disable_profiler):
+        disable()
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    x, tracer = torch.ones(3, 4).t(), sys.gettrace()
+    monkeypatch.setattr(torch.autograd.profiler, "_disable_profiler", interrupted)
+    with pytest.raises(KeyboardInterrupt), find_copies():
+        for _ in range(200):
+            x.contiguous()
+    sys.settrace(tracer)  # Python drops a trace function that raises
+    with find_copies() as report:
+        x.contiguous()
+    assert report.nbytes == 48
+
+
 def test_where_it_cannot_go_on_it_says_so_after_the_block(short_pieces):
     def pack(tensor):
         for _ in range(200):

@@ -138,6 +138,8 @@ class Profiler:
 
     def stop(self) -> Trace:
         with _unstable():
+            # First, so that an interrupt during the slow part cannot leave torch's flag set.
+            _AUTOGRAD.profiler._run_on_profiler_stop()
             if _AUTOGRAD._profiler_enabled():
                 self._marks += self._mark()
                 with _quiet():
@@ -348,9 +350,13 @@ def _path(event: Any) -> tuple[tuple[str, ...], Any, Any]:
 
 
 def _tensors(event: Any) -> list[Any]:
-    inputs = event.extra_fields.inputs
-    listed = next((value for value in inputs if type(value) is list and value), inputs)
-    return [value for value in listed if type(value) is torch._C._profiler._TensorMetadata]
+    inputs, tensors = event.extra_fields.inputs, []
+    for value in inputs[:1] if event.name == "aten::cat" else inputs:  # `out` is not joined
+        if type(value) is torch._C._profiler._TensorMetadata:
+            tensors.append(value)
+        elif type(value) is list:
+            tensors += value
+    return tensors
 
 
 def _layouts(tensors: list[Any]) -> tuple[Layout, ...]:

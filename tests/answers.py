@@ -57,6 +57,16 @@ def _strided(shape, strides):
 
 OTHER_SPELLINGS = {
     "slice-strides": [{"offset": np.int64(8), "strides": [6, 2]}],
+    "checkpoint": [
+        dict(
+            zip(
+                sw.exercise("checkpoint").reference,
+                [[6, 2], 13, True, False, "View", (0, 1), "copy", "view", "error", "copy"]
+                + [(1, 6, 3), False],
+                strict=True,
+            )
+        )
+    ],
     "odd-columns": [lambda x: x.T[1::2], lambda x: x.mT[1:][::2]],
     "position": [
         lambda x, index: x[index].storage_offset(),
@@ -122,6 +132,7 @@ OTHER_SPELLINGS = {
     "image-patches": [
         lambda image, p: einops.rearrange(image, "c (h p) (w q) -> (h w) (c p q)", p=p, q=p),
         lambda image, p: F.unfold(image.double(), p, stride=p).t().long(),
+        lambda image, p: F.unfold(image, p, stride=p).t(),
     ],
     "cache-lines": [{"x[0]": 4, "x[:, 0]": 64, "x[:, :16]": 64, "x[:, ::16]": 256, "x": 256.0}],
     "window-sums": [
@@ -145,11 +156,15 @@ OTHER_SPELLINGS = {
     "shift-history": [_shift_backwards],
     "to-tensor": [_to_tensor],
     "expand-backward": [lambda grad, shape: grad.sum_to_size(shape)],
-    "diagonal": [torch.diagonal],
+    "diagonal": [lambda x: torch.as_strided(x, [min(x.shape)], [sum(x.stride())])],
     "frames": [
         lambda signal, size, hop: signal.unfold(0, size, 1)[::hop],
     ],
-    "convolve": [lambda image, kernel: F.conv2d(image[None], kernel[None, None])[0]],
+    "convolve": [
+        lambda image, kernel: (kernel.flatten() @ F.unfold(image[None], kernel.shape)).view(
+            len(image) - len(kernel) + 1, -1
+        )
+    ],
     "anti-diagonal": [
         lambda x: x[0, -1].as_strided((len(x),), (x.stride(0) - x.stride(1),)),
     ],

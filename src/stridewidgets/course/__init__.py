@@ -1,10 +1,11 @@
-"""The course's exercises: one file a lesson, each from warm-up to hard."""
+"""The course's exercises: one file a lesson, each from easy to hard."""
 
 from difflib import get_close_matches
 
 from ..exercises import Exercise
 from . import (
     aliasing,
+    checkpoint,
     contiguity,
     cost,
     expand,
@@ -21,7 +22,7 @@ BY_LESSON = {
     2: contiguity.EXERCISES,
     3: expand.EXERCISES,
     4: view_or_reshape.EXERCISES,
-    5: permutation.EXERCISES,
+    5: [*permutation.EXERCISES, checkpoint.CHECKPOINT],
     6: split_and_merge.EXERCISES,
     7: cost.EXERCISES,
     8: aliasing.EXERCISES,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..exercises.definition import Exercise
-from ..exercises.samples import numbered, varied
+from ..exercises.samples import fractions, numbered, varied
 
 _FRAME = numbered(2, 2, 3, dtype=torch.uint8).numpy()
 
@@ -53,7 +53,8 @@ EXERCISES = [
         "clear-rows",
         "Set the rows of x that the list rows names to zero, in place.",
         _clear_rows,
-        inputs=[(x, rows) for n, rows in [(3, [0, 2]), (5, [4, 1, 2])] for x in varied((n, 3))],
+        inputs=[(x, rows) for n, rows in [(3, [0, 2]), (5, [4, 1, 2])] for x in fractions((n, 3))],
+        difficulty="easy",
         hints=[
             "Is `x[rows]` a view or a copy, when rows is a list?",
             "An assignment to `x[rows]` is a different operation from reading `x[rows]`.",
@@ -72,8 +73,9 @@ EXERCISES = [
         "Return a square matrix whose row i is the vector v with entry i set to zero. "
         "Leave v as it is.",
         lambda v: v.repeat(len(v), 1).fill_diagonal_(0),
-        inputs=[v.add_(1) for v in varied((3,), (5,))],
+        inputs=fractions((3,), (5,)),
         demands=["own"],
+        difficulty="easy",
         hints=[
             "How many slots does `v.expand(n, n)` have, and whose are they?",
             "Make a real copy for each row first. `fill_diagonal_(0)` does the rest.",
@@ -87,17 +89,18 @@ EXERCISES = [
             ),
             (
                 lambda v: v.clone().expand(len(v), -1).fill_diagonal_(0),
-                "A clone before `expand` protects v, but the rows still share their slots.",
+                "v is safe, but every entry is zero, as when the rows share their slots.",
             ),
         ],
     ),
     Exercise(
         "class-token",
         "x has shape (batch, tokens, features). Return token 0 of each batch entry, in a tensor "
-        "that keeps no other memory alive.",
+        "of the same dtype that keeps no other memory alive.",
         lambda x: x[:, 0].clone(),
         inputs=varied((2, 3, 2), (1, 4, 3)),
-        demands=["compact", "own"],
+        demands=["dtype", "compact", "own"],
+        difficulty="medium",
         hints=[
             "A view holds on to its whole storage, however little of it the view reads.",
             "You need a method that always copies, even when the slice is contiguous.",
@@ -105,11 +108,10 @@ EXERCISES = [
         why="Only a copy lets go of the rest, and `clone()` always makes one. Clone before "
         "`torch.save` too, since it writes the whole storage of a view.",
         mistakes=[
-            (lambda x: x[:, 0], "A slice is a view, and `detach()` gives another view."),
+            (lambda x: x[:, 0], "The result is still a view of x."),
             (
                 lambda x: x[:, 0].contiguous(),
-                "With a batch of 1 the slice is contiguous already, "
-                "so `contiguous()` returns it as it is.",
+                "With a batch of 1 the slice is contiguous already, and so it was not copied.",
             ),
         ],
     ),
@@ -122,6 +124,7 @@ EXERCISES = [
             *((history, numbered(len(history)) + 50) for history in varied((2, 4), (1, 4))),
             *((history, history[:, -1]) for history in varied((2, 3))),
         ],
+        difficulty="hard",
         hints=[
             "You read three things: the columns that stay, the one that drops off, and newest. "
             "Which of them can a write change?",
@@ -149,7 +152,8 @@ EXERCISES = [
     ),
     Exercise(
         "to-tensor",
-        "Return the NumPy array frame as a tensor. Share its memory whenever torch can.",
+        "Return the NumPy array frame as a tensor of the same dtype. "
+        "Share its memory whenever torch can.",
         _to_tensor,
         inputs=[
             _FRAME,
@@ -158,6 +162,8 @@ EXERCISES = [
             _FRAME[::-1],
             _FRAME[..., ::2],
         ],
+        demands=["dtype", "view"],
+        difficulty="medium",
         hints=[
             "Torch accepts any NumPy strides but one kind. Look at `frame.strides`.",
             "Copy the array if one of its strides is negative, and only then.",
@@ -171,8 +177,7 @@ EXERCISES = [
             ),
             (
                 lambda frame: torch.from_numpy(np.ascontiguousarray(frame)),
-                "`ascontiguousarray` also copies transposed and sliced arrays, "
-                "which torch can share.",
+                "That also copies transposed and sliced arrays, which torch can share.",
             ),
         ],
     ),
@@ -184,10 +189,11 @@ EXERCISES = [
         inputs=[
             (grad, shape)
             for size, shape in [((3, 4), (1, 4)), ((3, 3), (3, 1)), ((2, 3, 2), (1, 3, 1))]
-            for grad in varied(size, dtype=torch.float32)
+            for grad in fractions(size)
         ]
         + [(numbered(2, 3, dtype=torch.float32), (2, 3))],
         demands=[],
+        difficulty="hard",
         hints=[
             "One slot of x feeds many elements of y. What does a small change to that slot do?",
             "Sum over each dimension where shape has size 1, with `keepdim=True`.",

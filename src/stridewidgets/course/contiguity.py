@@ -40,6 +40,7 @@ EXERCISES = [
         'Call each layout "contiguous", "dense" (but not contiguous), "gapped" or "overlapping". '
         + "; ".join(f"{key}: {layout}" for key, layout in _LAYOUTS.items()),
         _NAMES,
+        difficulty="easy",
         hints=[
             "List the positions in index order. For c they are 0, 1, 4, 5, 8, 9.",
             "Counting up by one is contiguous. The same slots in another order is dense. A slot "
@@ -68,6 +69,7 @@ EXERCISES = [
         lambda w: w.t().contiguous(),
         inputs=varied((3, 4), (2, 5)),
         demands=["contiguous", "view"],
+        difficulty="easy",
         hints=[
             "One method returns its tensor untouched if it is contiguous, and a copy if not.",
             "The order matters: `.contiguous()` must see the tensor that you will hand over.",
@@ -77,9 +79,10 @@ EXERCISES = [
         mistakes=[
             (
                 lambda w: w.contiguous().t(),
-                "`contiguous()` came too early: the transpose after it swaps the strides again.",
+                "Whatever makes the result contiguous must come after the transpose, "
+                "which swaps the strides.",
             ),
-            (lambda w: w.t().clone(), "`clone()` copies, but it keeps the order of the strides."),
+            (lambda w: w.t().clone(), "That copies, but it keeps the order of the strides."),
             (
                 lambda w: w.t().clone(memory_format=torch.contiguous_format),
                 "That copies every time. Here the transpose was contiguous already.",
@@ -92,6 +95,7 @@ EXERCISES = [
         lambda x: torch.zeros(x.shape, dtype=x.dtype),
         inputs=[*varied((3, 4), dtype=torch.float32), *varied((2, 3, 2)), _NOT_FINITE],
         demands=["dtype", "contiguous", "own"],
+        difficulty="medium",
         hints=[
             "The `_like` functions take more from x than its shape and dtype.",
             "Build the tensor from `x.shape`, or pass `memory_format=torch.contiguous_format`.",
@@ -101,11 +105,11 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x: torch.zeros_like(x),
-                "`zeros_like` and pointwise operations inherit the order of x's strides.",
+                "The result has inherited the order of x's strides.",
             ),
             (
                 lambda x: torch.zeros(x.shape),
-                "The layout is right. `torch.zeros` also needs to be told the dtype.",
+                "The layout is right. The new tensor also needs to be told x's dtype.",
             ),
             (
                 lambda x: (x * 0).contiguous(),
@@ -125,8 +129,14 @@ EXERCISES = [
                 numbered(3, 4)[:1, :1],
                 numbered(2, 3, 4)[:, :2],
                 numbered(2, 3, 4).transpose(0, 1),
+                numbered(4).expand(3, 4),
+                numbered(5).unfold(0, 3, 1),
+                numbered(9).as_strided((3, 3), (2, 2)),
+                numbered(8).as_strided((2, 2, 2), (3, 3, 1)),
+                numbered(12).as_strided((2, 1, 1, 6), (6, 1, 0, 1)),
             ]
         ],
+        difficulty="hard",
         hints=[
             "Go from the last dimension to the first. Which stride must the last one have?",
             "Each dimension must step over all the elements of the dimensions after it.",

@@ -3,7 +3,7 @@
 import torch
 
 from ..exercises.definition import Exercise
-from ..exercises.samples import numbered, varied
+from ..exercises.samples import fractions, noise, numbered, varied
 
 _POSITIONS = numbered(64, 64)
 _PARTS = {
@@ -27,6 +27,7 @@ EXERCISES = [
         "x is a contiguous (64, 64) float32 tensor that starts on a 64-byte cache line. How many "
         f"lines does each of these read? {', '.join(_LINES)}",
         _LINES,
+        difficulty="easy",
         hints=[
             "A line holds 16 float32 values, so a row of x fills 4 lines.",
             "Reading one value fetches its whole line. "
@@ -50,14 +51,16 @@ EXERCISES = [
     Exercise(
         "window-sums",
         "x has shape (batch, time, features). Return, for each batch entry, the sum of its times "
-        "from start up to stop. Copy nothing, not even by arithmetic.",
+        "from start up to stop. Copy no part of x, not even by arithmetic.",
         lambda x, start, stop: x[:, start:stop].sum((1, 2)),
         inputs=[
             (x, *window)
-            for shape, window in [((2, 4, 3), (1, 3)), ((3, 6, 2), (2, 5))]
-            for x in varied(shape, dtype=torch.float32)
-        ],
+            for shape, window in [((2, 4, 3), (1, 4)), ((3, 6, 2), (2, 5))]
+            for x in fractions(shape)
+        ]
+        + [(noise(2, 160, 128).sign_(), 16, 144)],  # large enough for a copy by NumPy to show
         demands=["frugal"],
+        difficulty="easy",
         hints=[
             "A reduction follows any strides. It needs neither a contiguous nor a flat input.",
             "`sum` accepts a tuple of dimensions.",
@@ -67,22 +70,23 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, start, stop: x[:, start:stop].flatten(1).sum(1),
-                "`contiguous()`, `reshape` and `flatten` can all copy, "
-                "and the sum needs none of them.",
+                "The sum can read the window where it lies, in any layout.",
             ),
         ],
     ),
     Exercise(
         "match-layout",
         "x is dense, and y has its shape and dtype. "
-        "Return y's values in a tensor with x's strides.",
+        "Return y's values in a tensor with x's strides and dtype.",
         lambda x, y: torch.empty_like(x).copy_(y),
         inputs=[
             (x, y.add_(50))
             for x in [numbered(4, 3).t(), numbered(2, 3, 4).permute(2, 0, 1), numbered(2, 3)]
             for y in varied(x.shape)
-        ],
-        demands=["strides"],
+        ]
+        + [(noise(3, 2).t(), noise(2, 3))],
+        demands=["dtype", "strides"],
+        difficulty="medium",
         hints=[
             "Allocate first, and fill afterwards. Which functions inherit a layout?",
             "`copy_` matches elements by index, whatever the strides on each side.",
@@ -105,8 +109,10 @@ EXERCISES = [
         "buffer is a contiguous vector with room for x. Return x's values as a contiguous tensor "
         "of x's shape at the front of buffer. Copy them only once, and allocate nothing.",
         _stage,
-        inputs=[(x, numbered(x.numel() + 4).fill_(-1)) for x in varied((2, 3), (2, 2, 3))],
+        inputs=[(x, numbered(x.numel() + 4).fill_(-1)) for x in varied((2, 3), (2, 2, 3))]
+        + [(numbered(128, 128).t(), numbered(128 * 129))],  # a copy by NumPy shows at this size
         demands=["contiguous", "view", "frugal"],
+        difficulty="hard",
         hints=[
             "Make a view of the buffer that looks like the result, before any value moves.",
             "Slice off `x.numel()` slots, view them as `x.shape`, and `copy_` into that.",
@@ -116,12 +122,11 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, buffer: x.contiguous(),
-                "The result must live in the buffer. `contiguous()` and `clone()` allocate anew.",
+                "The result must live in the buffer.",
             ),
             (
                 lambda x, buffer: buffer[: x.numel()].copy_(x.reshape(-1)).view(x.shape),
-                "Flattening x can copy it once before `copy_` copies it again. "
-                "Shape the buffer instead.",
+                "x is copied once on the way, and again into the buffer. Shape the buffer instead.",
             ),
         ],
     ),

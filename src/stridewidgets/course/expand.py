@@ -3,7 +3,7 @@
 import torch
 
 from ..exercises.definition import Exercise
-from ..exercises.samples import numbered, varied
+from ..exercises.samples import fractions, numbered, varied
 
 
 def _translations(shifts: torch.Tensor) -> torch.Tensor:
@@ -40,6 +40,7 @@ EXERCISES = [
         lambda v, n: v[:, None].expand(-1, n),
         inputs=[(v, n) for size, n in [(3, 4), (3, 3), (5, 2)] for v in varied((size,))[::2]]
         + [(numbered(8)[::2], 3)],
+        difficulty="easy",
         hints=[
             "Only a dimension of size 1 can be expanded. Where must it be, to become the columns?",
             "`v[:, None]` has shape (len(v), 1).",
@@ -48,25 +49,26 @@ EXERCISES = [
         mistakes=[
             (
                 lambda v, n: v.expand(n, -1),
-                "That repeats v as rows: `expand` adds new dimensions at the front.",
+                "That repeats v as rows. The new dimension has to come last.",
             ),
             (
                 lambda v, n: v[:, None].repeat(1, n),
-                "`repeat`, `tile` and `stack` write every value out. `expand` writes none.",
+                "That writes every value out. `expand` writes none.",
             ),
         ],
     ),
     Exercise(
         "rnn-state",
         "Repeat h0, of shape (layers, 1, hidden), into a contiguous (layers, batch, hidden) state. "
-        "Gradients must still reach h0.",
+        "Keep its dtype. Gradients must still reach h0.",
         lambda h0, batch: h0.expand(-1, batch, -1).contiguous(),
         inputs=[
             (h0.detach().requires_grad_(), batch)
             for shape, batch in [((2, 1, 3), 2), ((1, 1, 4), 3)]
             for h0 in varied(shape, dtype=torch.float32)
         ],
-        demands=["contiguous"],
+        demands=["dtype", "contiguous"],
+        difficulty="easy",
         hints=[
             "`expand` gives the right shape and values. What is its stride along the batch?",
             "A contiguous tensor has a slot for every element, so this time you need the copy.",
@@ -76,22 +78,23 @@ EXERCISES = [
         mistakes=[
             (
                 lambda h0, batch: h0.expand(-1, batch, -1),
-                "This is the state that the GPU refuses. `contiguous()` helps only after `expand`.",
+                "The batch has stride 0, and that is the state that the GPU refuses.",
             ),
             (
                 lambda h0, batch: h0.expand(-1, batch, -1).clone(),
-                "`clone()` keeps the order of the strides, and this h0 is stored in another order. "
+                "That copy keeps the order of the strides, and this h0 is stored in another order. "
                 "`contiguous()` makes them row-major.",
             ),
         ],
     ),
     Exercise(
         "translations",
-        "shifts has shape (n, 2). Return n 3 × 3 identity matrices, with shifts[i] in rows 0 and 1 "
-        "of the last column of matrix i.",
+        "shifts has shape (n, 2). Return n 3 by 3 identity matrices, with shifts[i] in rows 0 and "
+        "1 of the last column of matrix i.",
         _translations,
-        inputs=varied((2, 2), (4, 2), dtype=torch.float32),
+        inputs=fractions((2, 2), (4, 2)),
         demands=["own"],
+        difficulty="medium",
         hints=[
             "The matrices will differ, so how many slots do they need? "
             "How many does `expand` give?",
@@ -105,8 +108,7 @@ EXERCISES = [
             ),
             (
                 _written_one_by_one,
-                "The loop gets round the refusal, "
-                "but each write lands on the same slots and the last one wins.",
+                "Every matrix has the last shift, as when all the writes land on the same slots.",
             ),
         ],
     ),
@@ -122,8 +124,10 @@ EXERCISES = [
             ((4, 3), (1, 4), (2, 4, 3)),
             ((2, 1, 3), (12, 3, 2), (2, 2, 3)),
             ((3, 3), (3, 1), (3, 3)),
+            ((2, 3), (0, 2), (2, 2, 3)),
             ((), (), (2, 2)),
         ],
+        difficulty="hard",
         hints=[
             "Line the two shapes up at their right-hand ends.",
             "A dimension is new, stretched from size 1, or unchanged. Two of those get stride 0.",

@@ -25,7 +25,7 @@ def _grouped_scores(q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
 EXERCISES = [
     Exercise(
         "split-qkv",
-        "qkv has shape (batch, tokens, 3 × heads × d). Return q, k and v as three "
+        "qkv has shape (batch, tokens, 3 * heads * d). Return q, k and v as three "
         "(batch, heads, tokens, d) views.",
         _split_qkv,
         inputs=[
@@ -33,6 +33,7 @@ EXERCISES = [
             for shape, heads in [((1, 2, 12), 2), ((2, 4, 18), 3)]
             for qkv in varied(shape)
         ],
+        difficulty="easy",
         hints=[
             "Every step is a split, a slice or a move, and none of those needs a contiguous input.",
             "`qkv.chunk(3, -1)` gives three views. Split the heads of each, then transpose.",
@@ -45,7 +46,7 @@ EXERCISES = [
                     part.contiguous().unflatten(-1, (heads, -1)).transpose(1, 2)
                     for part in qkv.chunk(3, -1)
                 ],
-                "A split is a view on any layout, so `contiguous()` before it only adds a copy.",
+                "A split is a view on any layout, so nothing needs to be copied first.",
             ),
             (
                 lambda qkv, heads: (
@@ -66,6 +67,7 @@ EXERCISES = [
             for shape, length in [((1, 2, 4, 2), 2), ((2, 2, 3, 3), 0)]
             for cache in varied(shape)
         ],
+        difficulty="medium",
         hints=[
             "`torch.cat` copies every earlier token, on every step. The cache has room already.",
             "Assign to one index of dimension 2, then slice that dimension.",
@@ -75,7 +77,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda cache, key, length: torch.cat([cache[:, :, :length], key[:, :, None]], 2),
-                "`cat` builds a new tensor from all the tokens so far, "
+                "That builds a new tensor from all the tokens so far, "
                 "and stores nothing in the cache.",
             ),
         ],
@@ -83,14 +85,16 @@ EXERCISES = [
     Exercise(
         "per-head-weights",
         "x has shape (batch, heads, 1, d) and w has shape (heads, d, e). Return x @ w. "
-        "Copy nothing, and make no tensor larger than the result.",
+        "Copy neither input, and make no tensor larger than the result.",
         lambda x, w: (x.transpose(0, 2) @ w).transpose(0, 2),
         inputs=[
             (noise(3, 2, 1, 4), noise(2, 4, 4)),
             (noise(5, 3, 1, 8), noise(3, 6, 8).mT),
             (noise(4, 2, 3, 8)[:, :, 2:], noise(2, 8, 5)),
+            (noise(4, 2, 1, 128), noise(2, 128, 128)),  # large enough for a copy by NumPy to show
         ],
         demands=["frugal"],
+        difficulty="hard",
         hints=[
             "`matmul` expands w over the batch, then merges batch and heads. Can that be a view?",
             "Each head multiplies a matrix of one row. Let the batch be the rows of that matrix.",
@@ -101,8 +105,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, w: x @ w,
-                "Once w is broadcast over the batch, it takes memory for each batch entry: "
-                "inside `matmul`, if not in your own code.",
+                "w is broadcast over the batch, and then takes memory for each batch entry.",
             ),
         ],
     ),
@@ -110,14 +113,16 @@ EXERCISES = [
         "grouped-scores",
         "q has shape (batch, heads, 1, d) and k has shape (batch, groups, tokens, d). Each set of "
         "heads // groups neighbouring heads uses one group. Return the (batch, heads, 1, tokens) "
-        "dot products. Copy nothing, and make no tensor larger than the result.",
+        "dot products. Copy neither input, and make no tensor larger than the result.",
         _grouped_scores,
         inputs=[
             (noise(1, 4, 1, 3), noise(1, 2, 5, 3)),
             (noise(2, 6, 1, 4), noise(2, 2, 5, 4)),
             (noise(2, 6, 1, 8), noise(2, 3, 9, 8)[:, :, :4]),
+            (noise(2, 4, 1, 64), noise(2, 2, 128, 64)),
         ],
         demands=["frugal"],
+        difficulty="hard",
         hints=[
             "Expanding k is free, but the merge after it copies, in your code or inside `matmul`.",
             "Leave k alone. The queries of one group can be the rows of one matrix.",
@@ -129,8 +134,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda q, k: q @ k.repeat_interleave(q.shape[1] // k.shape[1], 1).mT,
-                "Repeating the keys takes memory for each head, and so does broadcasting them, "
-                "even inside `matmul`. Rearrange the queries instead.",
+                "That stores the keys once for each head. Rearrange the queries instead.",
             ),
             (
                 lambda q, k: q @ k.repeat(1, q.shape[1] // k.shape[1], 1, 1).mT,

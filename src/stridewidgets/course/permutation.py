@@ -29,6 +29,7 @@ EXERCISES = [
         "x is a contiguous (2, 3, 4) tensor. Give the shape and the strides of x.permute(1, 2, 0).",
         {"shape": tuple(_PERMUTED.shape), "strides": _PERMUTED.stride()},
         inputs=[_X],
+        difficulty="easy",
         hints=[
             "Write x's sizes and strides as pairs: (2, 12), (3, 4), (4, 1).",
             "`permute(1, 2, 0)` lists the old dimensions in their new order. "
@@ -52,6 +53,7 @@ EXERCISES = [
         "Return a (height, width, colour) image as a (colour, height, width) view.",
         lambda image: image.permute(2, 0, 1),
         inputs=varied((2, 4, 3), (3, 3, 3)),
+        difficulty="easy",
         hints=[
             "The colour of each pixel must stay with that pixel. Does `reshape` promise that?",
             "List the old dimensions in their new order. Colour is dimension 2.",
@@ -61,12 +63,12 @@ EXERCISES = [
         mistakes=[
             (
                 lambda image: image.reshape(3, *image.shape[:2]),
-                "`reshape` keeps the values in index order, "
+                "The values are still in their old index order, "
                 "so the colours are mixed across the planes.",
             ),
             (
                 lambda image: image.transpose(0, 2),
-                "Swapping the two ends also swaps height and width.",
+                "Colour comes first, but height and width have swapped places too.",
             ),
         ],
     ),
@@ -77,6 +79,7 @@ EXERCISES = [
         lambda x: x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2),
         inputs=[*varied((1, 3, 2, 2), (2, 2, 2, 3)), numbered(2, 2, 3, 4).permute(0, 3, 1, 2)],
         demands=["strides", "view"],
+        difficulty="medium",
         hints=[
             "Channels-last is the layout that would be contiguous in the order N, H, W, C.",
             "Permute to that order, make it contiguous, and permute back.",
@@ -90,8 +93,7 @@ EXERCISES = [
             ),
             (
                 lambda x: x,
-                "Two permutations that cancel move nothing. "
-                "The storage has to be reordered between them.",
+                "That is x's own layout. The values have to move to a storage in another order.",
             ),
         ],
     ),
@@ -106,6 +108,7 @@ EXERCISES = [
             numbered(3, 3).t(),
             numbered(6, 2, 3, 2).permute(1, 2, 0, 3)[:, :, 2:4],
         ],
+        difficulty="medium",
         hints=[
             "In a contiguous tensor, how do the strides change from the first dimension to "
             "the last?",
@@ -117,12 +120,11 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x: x.contiguous(),
-                "`contiguous()` moves the values to suit the dimensions. "
-                "Move the dimensions instead.",
+                "The dimensions are still in x's order. Move the dimensions, and not the values.",
             ),
             (
                 lambda x: x.permute(sorted(range(x.ndim), key=x.stride)),
-                "That puts the shortest stride first. The last dimension should move fastest.",
+                "That puts the shortest stride first. In a contiguous tensor it comes last.",
             ),
         ],
     ),
@@ -135,13 +137,14 @@ EXERCISES = [
         ),
         inputs=[(2, 2, 3, 2), (2, 3, 5, 4), (3, 1, 4, 2)],
         demands=[_windows_are_dense],
+        difficulty="hard",
         hints=[
             "Slicing which dimension of a contiguous tensor never leaves gaps?",
             "Allocate with time as the first dimension, "
             "then permute to the shape that was asked for.",
         ],
         why="With time outermost in storage, a range of times is one block. The slice is not "
-        "contiguous, but it is dense, and most operations ask no more.",
+        "contiguous, but it is dense.",
         mistakes=[
             (
                 lambda *shape: torch.zeros(shape),

@@ -22,6 +22,7 @@ EXERCISES = [
             for shape, n in [((2, 6), 2), ((2, 6, 2), 3), ((1, 4, 2, 3), 2), ((2, 4, 1, 2, 2), 2)]
             for x in varied(shape)
         ],
+        difficulty="easy",
         hints=[
             "One method splits a single dimension, without naming the others.",
             "`unflatten(dim, sizes)` accepts -1 for one of the sizes.",
@@ -42,13 +43,14 @@ EXERCISES = [
     ),
     Exercise(
         "split-heads",
-        "x has shape (..., tokens, heads × d). Return it as a (..., heads, tokens, d) view.",
+        "x has shape (..., tokens, heads * d). Return it as a (..., heads, tokens, d) view.",
         lambda x, heads: x.unflatten(-1, (heads, -1)).transpose(-3, -2),
         inputs=[
             (x, heads)
             for shape, heads in [((1, 3, 4), 2), ((2, 2, 6), 3), ((4, 6), 2), ((2, 1, 3, 6), 2)]
             for x in varied(shape)
         ],
+        difficulty="medium",
         hints=[
             "It takes two steps: split the last dimension where it is, then move the heads.",
             "Count the dimensions from the end, with negative numbers, so that any rank works.",
@@ -58,7 +60,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x, heads: x.reshape(*x.shape[:-2], heads, x.shape[-2], -1),
-                "One reshape gives the right shape, but cannot move the heads past the tokens.",
+                "The shape is right, but the heads have not moved past the tokens.",
             ),
             (
                 lambda x, heads: x.unflatten(-1, (heads, -1)).transpose(1, 2),
@@ -68,7 +70,7 @@ EXERCISES = [
     ),
     Exercise(
         "merge-heads",
-        "x has shape (..., heads, tokens, d). Return it as (..., tokens, heads × d). "
+        "x has shape (..., heads, tokens, d). Return it as (..., tokens, heads * d). "
         "Copy only when there is no other way.",
         lambda x: x.transpose(-3, -2).flatten(-2),
         inputs=[
@@ -76,6 +78,7 @@ EXERCISES = [
             numbered(2, 3, 2, 4).transpose(1, 2),
             numbered(2, 3, 4, 4)[:, :, :2].transpose(1, 2),
         ],
+        difficulty="medium",
         hints=[
             "Undo the split in reverse order: move the heads back beside d, then merge the two.",
             "`flatten(start, end)` views when the two are one run, and copies when they are not.",
@@ -93,22 +96,22 @@ EXERCISES = [
             ),
             (
                 lambda x: x.transpose(-3, -2).contiguous().flatten(-2),
-                "Here the merge could be a view, "
-                "but `contiguous()` copies to close the gaps between tokens.",
+                "Here the merge can be a view, and the gaps between tokens need no closing.",
             ),
         ],
     ),
     Exercise(
         "image-patches",
-        "Cut a (C, H, W) image into p × p patches. Return one row a patch, left to right and then "
+        "Cut a (C, H, W) image into p by p patches. Return one row a patch, left to right and then "
         "down, each in the order (C, p, p).",
         _patches,
         inputs=[
             (image, p)
             for shape, p in [((1, 4, 4), 2), ((3, 4, 6), 2), ((2, 6, 9), 3)]
-            for image in varied(shape)
+            for image in varied(shape, dtype=torch.float32)
         ],
         demands=[],
+        difficulty="hard",
         hints=[
             "Split, move, merge. Begin by splitting H into (rows, p) and W into (columns, p).",
             "That gives (C, rows, p, columns, p). "
@@ -119,7 +122,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda image, p: image.reshape(-1, len(image) * p * p),
-                "A reshape alone cuts the image into strips of rows, not into squares.",
+                "That keeps the index order, and so cuts the image into strips, not squares.",
             ),
             (
                 lambda image, p: _patches(image, p).view(-1, len(image), p * p).mT.flatten(1),

@@ -17,6 +17,10 @@ def _pair(
     return _ZEROS.as_strided(shape, a), _ZEROS.as_strided(shape, b, offset)
 
 
+def _beside(x: torch.Tensor, strides: tuple[int, ...], offset: int) -> object:
+    return x, x.as_strided(x.shape, strides, offset)
+
+
 def _position(x: torch.Tensor, index: tuple[int, ...]) -> int:
     position = x.storage_offset()
     for dim, entry in enumerate(index):
@@ -36,11 +40,12 @@ EXERCISES = [
         "x is a fresh (4, 6) tensor. Give the strides and the offset of x[1:, 2::2].",
         {"strides": _SLICE.stride(), "offset": _SLICE.storage_offset()},
         inputs=[_X],
+        difficulty="easy",
         hints=[
             "The slice reads x's storage. Find the position of its first element, x[1, 2].",
             "How far is it in storage from x[1, 2] to the slice's next row? To its next column?",
         ],
-        why="The slice starts at x[1, 2], position 1 × 6 + 2. Rows are still 6 slots apart, and "
+        why="The slice starts at x[1, 2], position 1 * 6 + 2. Rows are still 6 slots apart, and "
         "the step of 2 doubles the column stride.",
         mistakes=[
             (
@@ -63,6 +68,7 @@ EXERCISES = [
         "Return a view of the matrix x whose rows are columns 1, 3, 5, ... of x.",
         lambda x: x[:, 1::2].t(),
         inputs=varied((3, 4), (2, 7)),
+        difficulty="easy",
         hints=[
             "It takes two steps, and each changes only the shape, the strides or the offset.",
             "A slice `start::step` picks the columns, and `.t()` turns columns into rows.",
@@ -74,8 +80,7 @@ EXERCISES = [
             (lambda x: x[:, 1::2], "Those are the right columns, but they are still columns."),
             (
                 lambda x: x.t()[list(range(1, x.shape[1], 2))],
-                "Slices and `t()` make views. "
-                "A list of indices, `contiguous()` and `clone()` make copies.",
+                "A slice picks evenly spaced entries with no copy.",
             ),
         ],
     ),
@@ -89,12 +94,13 @@ EXERCISES = [
             for shape, index in [((3, 4), (2, 1)), ((2, 3, 4), (1, 2, 1)), ((5,), (3,))]
             for x in varied(shape)
         ],
+        difficulty="medium",
         hints=[
             "You need `x.stride()` and `x.storage_offset()`, and not the shape.",
             "Start at the offset. For each dimension, "
             "add that entry of the index times its stride.",
         ],
-        why="Position = offset + the sum of index × stride. "
+        why="Position = offset + the sum of index times stride. "
         "The shape only says which indices exist.",
         mistakes=[
             (
@@ -127,7 +133,12 @@ EXERCISES = [
             _pair((1, 4), (4, 1), (4, 2)),
             _pair((1, 1), (1, 1), (5, 7)),
             _pair((1, 1), (1, 1), (1, 1), offset=2),
+            _beside(_SLICE, (6, 2), 8),
+            _beside(_SLICE, (6, 2), 0),
+            _beside(_X[:3, None, 1], (6, 1), 1),
+            _beside(_X.view(2, 2, 6)[..., :2], (12, 3, 1), 0),
         ],
+        difficulty="hard",
         hints=[
             "Write out the position of an index in each. Which terms can differ?",
             "The only index along a size-1 dimension is 0. What does its stride add?",

@@ -3,7 +3,7 @@
 import torch
 
 from ..exercises.definition import Exercise
-from ..exercises.samples import numbered, varied
+from ..exercises.samples import fractions, numbered, varied
 
 
 def _anti_diagonal(x: torch.Tensor) -> torch.Tensor:
@@ -21,9 +21,11 @@ def _convolve(image: torch.Tensor, kernel: torch.Tensor) -> torch.Tensor:
 EXERCISES = [
     Exercise(
         "diagonal",
-        "Return the main diagonal of the matrix x as a view.",
+        "Return the main diagonal of the matrix x as a view. Build it with as_strided.",
         lambda x: x.as_strided((min(x.shape),), (x.stride(0) + x.stride(1),)),
         inputs=varied((3, 3), (2, 4), (4, 3)),
+        without=["diagonal", "numpy"],
+        difficulty="easy",
         hints=[
             "One step along the diagonal is one step down and one step to the right.",
             "Take both steps from `x.stride()`. Left out, the offset stays that of x.",
@@ -53,11 +55,12 @@ EXERCISES = [
             (numbered(20)[1:9], 2, 3),
             (numbered(6)[1:4], 3, 1),
         ],
+        difficulty="medium",
         hints=[
             "Along a row you move one entry of the signal. Down a column you move hop entries.",
             "There are (len(signal) - size) // hop + 1 windows. `unfold` counts them for you.",
         ],
-        why="The strides are (hop × s, s), where s is the signal's stride. `unfold` stays inside "
+        why="The strides are (hop * s, s), where s is the signal's stride. `unfold` stays inside "
         "the tensor, while `as_strided` checks only that it stays inside the storage.",
         mistakes=[
             (
@@ -76,13 +79,15 @@ EXERCISES = [
     Exercise(
         "convolve",
         "Slide kernel over image, both matrices, with no padding and no flip. Return the sum of "
-        "the products at each place.",
+        "the products at each place, without torch's own convolutions.",
         _convolve,
         inputs=[
-            (image, numbered(*size, dtype=torch.float32) - 1)
+            (image, numbered(*size) - 1.5)
             for shape, size in [((3, 4), (2, 2)), ((5, 4), (3, 2))]
-            for image in varied(shape, dtype=torch.float32)
+            for image in fractions(shape)
         ],
+        without=["convolution"],
+        difficulty="medium",
         hints=[
             "First make a view of every window, with shape (rows, columns, height, width).",
             "Unfold dimension 0 and then dimension 1. The kernel broadcasts against the result.",
@@ -94,8 +99,7 @@ EXERCISES = [
                 lambda image, kernel: (
                     image.unfold(1, kernel.shape[1], 1).unfold(0, len(kernel), 1) * kernel
                 ).sum((2, 3)),
-                "The windows are transposed. "
-                "Each `unfold` adds its dimension last, so do dimension 0 first.",
+                "Each window meets the kernel transposed. Its rows should come before its columns.",
             ),
             (
                 lambda image, kernel: _convolve(image, kernel.flip(0, 1)),
@@ -109,6 +113,7 @@ EXERCISES = [
         "bottom left, as a view.",
         _anti_diagonal,
         inputs=[x for x in varied((3, 3), (4, 4)) if x.stride(0) > x.stride(1)],
+        difficulty="hard",
         hints=[
             "One step is one row down and one column to the left. Is that forwards in storage?",
             "The stride is the difference of x's strides. The offset is the position of x[0, -1].",
@@ -118,8 +123,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda x: x.flip(1).diagonal(),
-                "`flip` and lists of indices both copy. "
-                "One positive stride is enough for this diagonal.",
+                "Nothing needs reversing: one positive stride is enough for this diagonal.",
             ),
             (
                 lambda x: x.as_strided(

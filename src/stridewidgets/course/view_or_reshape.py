@@ -39,9 +39,10 @@ EXERCISES = [
         f'For each shape of {[*_OUTCOMES]}, is x.reshape(shape) a "view" or a "copy"?',
         _OUTCOMES,
         inputs=[_X],
+        difficulty="easy",
         hints=[
             "Find the runs. For each pair of neighbours, "
-            "is the outer stride the inner size × stride?",
+            "is the outer stride the inner size times its stride?",
             "There is a run of 2 and then a run of 8. No new dimension may span both.",
         ],
         why="Dims 1 and 2 are one run of 8, which (2, 8) merges and (2, 4, 2) cuts anew. Each "
@@ -64,6 +65,7 @@ EXERCISES = [
         "Copy only when there is no other way.",
         lambda hits, k: hits[:k].reshape(-1),
         inputs=[(hits, k) for shape, k in [((3, 4), 2), ((4, 3), 1)] for hits in varied(shape)],
+        difficulty="easy",
         hints=[
             "Some of the inputs are transposed or sliced, and some of those are still one run.",
             "One method views when the runs allow it, and copies when they do not.",
@@ -77,8 +79,7 @@ EXERCISES = [
             ),
             (
                 lambda hits, k: hits[:k].contiguous().view(-1),
-                "`contiguous()` and `ravel()` insist on a step of 1. "
-                "A view needs only one run, of any step.",
+                "That copies unless the hops are all +1. A view needs only equal hops.",
             ),
         ],
     ),
@@ -87,6 +88,7 @@ EXERCISES = [
         "The vector flat holds a matrix column after column. Write it into the matrix w, in place.",
         _load_weights,
         inputs=[(w, numbered(w.numel()) + 50) for w in varied((3, 4), (3, 3))],
+        difficulty="medium",
         hints=[
             "If a reshape of w has to copy, where does a write to it go? Reshape flat instead.",
             "Cut flat into rows as long as a column of w. How does that matrix relate to w?",
@@ -96,7 +98,7 @@ EXERCISES = [
         mistakes=[
             (
                 lambda w, flat: w.t().reshape(-1).copy_(flat),
-                "When `reshape` or `flatten` copies, the write goes to the copy, "
+                "Where w has to be copied to take that shape, the write goes to the copy, "
                 "and that is thrown away.",
             ),
             (
@@ -110,8 +112,7 @@ EXERCISES = [
             ),
             (
                 lambda w, flat: flat.view(w.shape[::-1]).t(),
-                "`w = ...` only gives the name to another tensor. "
-                "Write with `w.copy_(...)` or `w[...] = ...`.",
+                "To change the caller's w, write to its slots: `w.copy_(...)` or `w[...] = ...`.",
             ),
         ],
     ),
@@ -128,6 +129,7 @@ EXERCISES = [
             (_packets(2, 4)[:, 1:], 3),
         ],
         demands=["dtype", "view"],
+        difficulty="hard",
         hints=[
             "`view(torch.float32)` joins 4 bytes into one slot. What must the strides and the "
             "offset be, to be counted in such slots?",
@@ -148,8 +150,8 @@ EXERCISES = [
             ),
             (
                 lambda packets, header: packets[:, header:].contiguous().view(torch.float32),
-                "`contiguous()` asks the wrong question. It copies rows with gaps, which can be "
-                "viewed, and keeps a single row at an odd offset, which cannot.",
+                "Contiguity is the wrong question. Rows with gaps can be viewed, and a single "
+                "contiguous row at an odd offset cannot.",
             ),
         ],
     ),

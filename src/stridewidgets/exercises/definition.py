@@ -2,8 +2,8 @@
 
 import inspect
 import textwrap
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from ..core.source import as_def
@@ -42,6 +42,10 @@ class Exercise:
     hints: Sequence[str] = ()
     why: str = ""
     mistakes: Sequence[tuple[Any, str]] = ()  # likely wrong answers, each with its own note
+    without: Sequence[str] = ()
+    difficulty: str = ""
+    pass_mark: int | None = None
+    sections: Mapping[Any, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("inputs", "demands", "hints", "mistakes"):

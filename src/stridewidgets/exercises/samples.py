@@ -20,6 +20,11 @@ def noise(*shape: int) -> torch.Tensor:
     return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
 
 
+def fractions(*shapes: Sequence[int]) -> list[torch.Tensor]:
+    """As `varied`, in floats that are not whole, so that a detour through integers shows."""
+    return [x.add_(0.5) for x in varied(*shapes, dtype=torch.float32)]
+
+
 def varied(*shapes: Sequence[int], dtype: torch.dtype = torch.int64) -> list[torch.Tensor]:
     """Each shape four ways: contiguous, reordered, sliced at an offset, and stepped.
 

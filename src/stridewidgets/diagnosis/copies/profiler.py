@@ -350,13 +350,10 @@ def _path(event: Any) -> tuple[tuple[str, ...], Any, Any]:
 
 
 def _tensors(event: Any) -> list[Any]:
-    inputs, tensors = event.extra_fields.inputs, []
+    inputs, flat = event.extra_fields.inputs, []
     for value in inputs[:1] if event.name == "aten::cat" else inputs:  # `out` is not joined
-        if type(value) is torch._C._profiler._TensorMetadata:
-            tensors.append(value)
-        elif type(value) is list:
-            tensors += value
-    return tensors
+        flat += value if type(value) is list else [value]
+    return [value for value in flat if type(value) is torch._C._profiler._TensorMetadata]
 
 
 def _layouts(tensors: list[Any]) -> tuple[Layout, ...]:

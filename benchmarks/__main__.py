@@ -5,7 +5,16 @@ import sys
 
 from .table import COLUMNS, row
 
-TOPICS = ("walks", "in_lab", "explaining", "timing", "copies", "commands", "lessons")
+TOPICS = (
+    "walks",
+    "in_lab",
+    "explaining",
+    "architectures",
+    "timing",
+    "copies",
+    "commands",
+    "lessons",
+)
 
 for topic in sys.argv[1:] or TOPICS:
     print(f"\n### {topic}\n")

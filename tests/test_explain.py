@@ -58,8 +58,8 @@ def test_the_culprit_is_the_step_that_made_the_break(code, culprit):
 THREADS = [
     ("x.t().reshape(-1)", "copy", "the walk goes +4, +4, -7, and one row needs equal hops"),
     ("x[:, :2]", "view", "GPU's RNN"),
-    ("images[:, 0]", "view", "holds on to all"),
-    ("torch.save(images[1], file)", "view", "torch.save writes them all"),
+    ("images[:, 0]", "view", "takes all 1.4 KiB"),
+    ("torch.save(images[1], file)", "view", "torch.save, takes all"),
     ("t.to(memory_format=torch.contiguous_format)", "view", "same tensor"),
     (
         "x.contiguous().float().t()",

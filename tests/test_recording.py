@@ -69,7 +69,7 @@ def test_calls_quote_the_source_and_group_their_primitives():
     x = torch.zeros(3, 4)
 
     def work():
-        y = x.t().reshape( -1 )  # fmt: skip
+        y = x.t().reshape(-1)
         for i in range(2):
             y[i] = 1
 

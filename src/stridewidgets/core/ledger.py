@@ -44,7 +44,7 @@ class Ledger:
             same = known.shape == shape and known.strides == strides and known.offset == offset
             if same and known.dtype == tensor.dtype:
                 return known
-        value = Value(block, tuple(shape), strides, offset, tensor.dtype, op)
+        value = Value(block, (*shape,), strides, offset, tensor.dtype, op)
         self._values[id(tensor)] = value
         return value
 

@@ -132,10 +132,15 @@ class _Recorder(TorchDispatchMode):
             with self:
                 return func._op_dk(COMPOSITE, *args, **kwargs)
         # torch.tensor and from_numpy hand their finished tensor to lift_fresh.
-        inputs = [] if primitive.name == "lift_fresh" else self._values((*args, *kwargs.values()))
+        inputs = (
+            []
+            if primitive.name == "lift_fresh"
+            else self._values((*args, *kwargs.values()) if kwargs else args)
+        )
         node: Any = torch._C._current_autograd_node()
         sequence = torch._C._autograd._get_sequence_nr()
-        op = Op(len(self.ops), primitive, call, inputs, sequence, node and node._sequence_nr())
+        number = node and node._sequence_nr()
+        op = Op(len(self.ops), primitive.name, primitive, call, inputs, sequence, number)
         if node and passed_through.f_code.co_name == "_engine_run_backward":
             call.is_backward = True
         if primitive.writes:
@@ -179,7 +184,6 @@ class _Recorder(TorchDispatchMode):
                 target.memory.maker = op
 
     def _keep(self, op: Op) -> None:
-        op.number = len(self.ops)
         self.ops.append(op)
         op.call.ops.append(op)
 

@@ -55,7 +55,7 @@ class Site:
         """The same on one line. Of a loop, only its head."""
         if isinstance(node, ast.For):
             return f"for {self.brief(node.target)} in {self.brief(node.iter)}"
-        return " ".join(self.quote(node).split()).replace("( ", "(").replace(" )", ")")
+        return self.quote(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
     @cached_property
     def whole(self) -> ast.expr | ast.stmt | None:

@@ -7,7 +7,7 @@ An `Op` is one of torch's primitives. A `Call` is all the ops of one expression,
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from math import prod
 from typing import Any, Literal, NamedTuple
 from weakref import ref
@@ -18,6 +18,7 @@ from .sites import Site
 from .snapshots import Snapshot, Storage
 
 Outcome = Literal["view", "copy", "new", "error"]
+_layout = lru_cache(maxsize=1024)(Layout)  # a model has few different ones
 
 
 @dataclass(eq=False, slots=True)
@@ -45,7 +46,7 @@ class Block(NamedTuple):
         return Storage(self.key, self.address, self.nbytes, str(self.device))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Value:
     """One tensor or array."""
 
@@ -70,11 +71,11 @@ class Value:
         """Equal for two tensors whose every index reads the same bytes."""
         return self.memory, self.block.address, self.shape, self.strides, self.offset, self.dtype
 
-    @cached_property
+    @property
     def layout(self) -> Layout:
-        return Layout(self.shape, self.strides, self.offset)
+        return _layout(self.shape, self.strides, self.offset)
 
-    @cached_property
+    @property
     def snapshot(self) -> Snapshot:
         dtype = str(self.dtype).removeprefix("torch.")
         return Snapshot(self.layout, self.block.storage, dtype, self.dtype.itemsize)
@@ -110,6 +111,7 @@ class Op:
     """One primitive."""
 
     number: int
+    name: str
     primitive: Primitive
     call: "Call"
     inputs: list[Value]  # every tensor argument, in order
@@ -119,10 +121,6 @@ class Op:
     outputs: Sequence[Value] = ()
     error: str = ""
     arguments: Sequence[Any] = ()  # of an op that failed: those that are sizes or dtypes
-
-    @property
-    def name(self) -> str:
-        return self.primitive.name
 
     @property
     def source(self) -> Value | None:
@@ -148,7 +146,7 @@ class Op:
         return sum(each.nbytes for each in self.targets or self.made)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     """One expression, and the primitives that torch ran for it."""
 
@@ -177,7 +175,7 @@ class Call:
             return self.user.brief(self.user.node)  # the part of `x[i] += 1` that only reads
         return (self.user and self.user.text) or f"{self.name}(...)"
 
-    @cached_property
+    @property
     def inputs(self) -> list[Value]:
         """The tensors that it was given."""
         given = (each for op in self.ops for each in op.inputs)
@@ -212,4 +210,5 @@ class Call:
     @property
     def copied(self) -> int:
         """The bytes that it copied into new memory, on the way to its result too."""
-        return sum(op.copied for op in self.ops if op.primitive.moves and op.made)
+        moves = [op for op in self.ops if op.primitive.moves]
+        return sum(op.copied for op in moves if op.made) if moves else 0

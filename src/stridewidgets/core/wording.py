@@ -116,4 +116,4 @@ def _walk(layout: Layout, outer: int, inner: int) -> str:
 
 
 def _signed(hop: int) -> str:
-    return f"{hop:+,}" if hop else "0"
+    return f"{hop:+}" if hop else "0"

@@ -50,8 +50,8 @@ def about_result(value: Value) -> Iterator[str]:
     layout, held = value.layout, value.block.nbytes
     if held - value.nbytes >= max(value.nbytes, _WORTH_FREEING):
         yield (
-            f"It holds on to all {format_bytes(held)} of its storage, and `torch.save` writes them "
-            "all. To keep or save only this part, take a `.clone()`."
+            f"Keeping it, or `torch.save`, takes all {format_bytes(held)} of its storage. For only "
+            "this part, take a `.clone()`."
         )
     is_fresh = value.op is not None and value.memory.maker is value.op
     if not layout.is_contiguous and is_fresh:

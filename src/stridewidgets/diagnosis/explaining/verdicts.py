@@ -83,6 +83,7 @@ def explanation_of(
     findings = [finding for _, _, finding in topics]
     findings += others or ()
     shown = [op.call for _, op, _ in topics]
+    copying = [*dict.fromkeys(op.call for op in trace.ops if op.primitive.moves and op.made)]
     refusal = None
     if trace.error:
         failure = Failure(trace.error, trace)
@@ -98,10 +99,8 @@ def explanation_of(
         rows = [Row(trace.outcome, headline)]
         rows += [Row("", f"{other.reason}.") for other in others or ()]
         if not findings:
-            costly = sorted(trace.calls, key=lambda call: -call.copied)[:MOST_TOPICS]
-            shown = (
-                trace.calls if len(trace.calls) <= MOST_ROWS else [c for c in costly if c.copied]
-            )
+            costly = sorted(copying, key=lambda call: -call.copied)[:MOST_TOPICS]
+            shown = trace.calls if len(trace.calls) <= MOST_ROWS else costly
             findings = [*_advice(trace, shown)]
     rows += [Row("hazard", finding.reason, kind) for kind, _, finding in topics]
     if trace.has_numpy and not trace.error:
@@ -121,7 +120,7 @@ def explanation_of(
         fixes=fixes,
         culprit=step_of(culprit) if culprit else None,
         error=trace.error,
-        nbytes=sum(op.copied for op in trace.ops if op.primitive.moves and op.made),
+        nbytes=sum(call.copied for call in copying),
         _list_steps=lambda: tuple(list_steps(trace, reason)),
     )
 
@@ -181,7 +180,9 @@ def _about_error(failure: Failure, finding: Finding | None) -> list[Row]:
     error, own = failure.error, failure.own[-1].site if failure.own else None
     kind = type(error).__name__
     if finding is None:  # show it as Python would
-        lines = [level.site.line for level in failure.levels]
+        lines = [
+            site.line for _, site, _ in failure.levels if "_call_impl" not in site.code.co_name
+        ]
         stack = [f"{line.place}: {line.text}".removesuffix(": ") for line in lines]
         words = "This is not a layout error that explain knows. Its traceback, outermost first:"
         return [

@@ -18,29 +18,33 @@ Shape = tuple[int, ...]
 
 
 def scrambles(ops: Sequence[Op], given: Mapping[Value, list[str]]) -> Found:
-    shifted: set[Value] = set()
+    found = [(op, *mix) for op in ops if op.name in _RESHAPES and (mix := _mixing(op))]
     readers: dict[Value, set[str]] = {}
-    for op in ops:
-        if not (op.name in _RESHAPES and op.call.is_direct and op.source and op.outputs):
-            continue
-        result = op.outputs[0]
-        if result is not op.call.result or op.call.outcome == "new":  # inside linear or matmul
-            continue
-        earlier = [*_reshaped_from(op.source)]
-        if result.dtype != op.source.dtype or any(v.shape == result.shape for v in earlier):
-            continue
-        for source in reversed(earlier):
-            if (dim := mixed_dim(source.shape, result.shape)) is not None:
-                for reader in () if readers else ops:
-                    for value in reader.inputs:
-                        readers.setdefault(value, set()).add(reader.name)
-                # Relative attention shifts its rows by exchanging two sizes and dropping a row.
-                is_shift = _exchanges_last_two(source.shape, result.shape)
-                if is_shift and readers.get(result, {""}) <= {"slice", "narrow"}:
-                    shifted.add(result)
-                elif not shifted.intersection(source.lineage()):
-                    yield op, _scramble(op, source, dim, given)
-                break
+    for op in ops if found else ():
+        for value in op.inputs:
+            readers.setdefault(value, set()).add(op.name)
+    shifted: set[Value] = set()
+    for op, source, dim in found:
+        # Relative attention shifts its rows on purpose: it pads, exchanges two sizes and slices.
+        result, maker = op.outputs[0], source.memory.maker
+        is_padded = maker and maker.name == "constant_pad_nd"
+        is_sliced = readers.get(result) == {"slice"}
+        if _exchanges_last_two(source.shape, result.shape) and (is_padded or is_sliced):
+            shifted.add(result)
+        elif not (shifted and shifted.intersection(source.lineage())):
+            yield op, _scramble(op, source, dim, given)
+
+
+def _mixing(op: Op) -> tuple[Value, int] | None:
+    """The earliest tensor whose dimensions the user's reshape mixes, and the dim that shows it."""
+    call = op.call
+    if call.site is not call.user or call.outcome not in ("view", "copy") or op is not call.ops[-1]:
+        return None
+    result, earlier = op.outputs[0], [*_reshaped_from(op.inputs[0])] if op.inputs else []
+    if any(value.shape == result.shape or value.dtype != result.dtype for value in earlier):
+        return None
+    dims = ((value, mixed_dim(value.shape, result.shape)) for value in reversed(earlier))
+    return next(((value, dim) for value, dim in dims if dim is not None), None)
 
 
 @lru_cache(maxsize=1024)
@@ -77,8 +81,8 @@ def _size_moved(old: Shape, new: Shape) -> bool:
         )
         if len(olds) > 1 and len(news) > 1:
             # A small batch is often the same size as something else, by chance.
-            is_batch = low == 1 and len(old) > 2 and sorted(olds) != sorted(news)
-            if {*olds[is_batch:]} & {*news}:
+            is_first = low == 1 and sorted(olds) != sorted(news)
+            if {*olds[is_first and len(old) > 2 :]} & {*news[is_first and len(new) > 2 :]}:
                 return True
     return False
 

@@ -1,115 +1,98 @@
-"""A tensor in index order: rows and columns, inside a facet for each further dimension."""
+"""A tensor in index order: rows and columns, inside a box for each further dimension."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, product
 from math import ceil
 
 from . import svg
-from .eliding import Entries
+from .cells import Cell, cell_group, draw_cell, room_for
+from .palette import GREY, TONES, dim_tone
 from .svg import Block
 
-_ELLIPSIS = 16  # the room between two entries that are not neighbours
-_PADDING = 6
-_HEADING = 17
-_DOTS = ' font-size="17"'
-
-
-@dataclass(frozen=True)
-class CellSize:
-    width: int
-    height: int
-    font: int  # 0 where cells are too small to hold their values
-
-
-def draw_cell(size: CellSize, slot: str, colour: str, label: str) -> str:
-    """The attributes and content of one cell's group; the grid supplies its place."""
-    rounding = 4 if size.font else 2
-    value = (
-        f'<text x="{size.width / 2 - 1:g}" y="{size.height / 2 + 3.5:g}">{svg.safe(label)}</text>'
-        if size.font
-        else ""
-    )
-    return (
-        f'data-slot="{slot}"><rect width="{size.width - 2}" height="{size.height - 2}" '
-        f'rx="{rounding}" fill="{colour}"/>{value}'
-    )
+_TALLEST = 400
+_PADDING = 5
+_HEADING = 16
+_SMALL = [(18, 16), (11, 11)]  # cells with no room for a label
 
 
 def draw_grid(
-    shape: Sequence[int], entries: Entries, size: CellSize, cells: Iterator[str] | None = None
-) -> Block:
-    """Lay out `cells`, which come in index order. Without them, only the room is worked out."""
-
-    def facets(dim: int, room: float) -> Block:
-        if dim >= len(shape) - 2:
-            return _matrix(entries[dim:], dim, size, cells)
-        tone = svg.dim_tone(dim)
-        if len(entries[dim]) == 1:
-            rest = f" of 0…{shape[dim] - 1}" if shape[dim] > 1 else ""
-            return svg.stack([_heading(f"dim {dim} = 0{rest}", tone), facets(dim + 1, room)])
-        boxes = [
-            _framed(
-                svg.stack(
-                    [_heading(f"dim {dim} = {entry}", tone), facets(dim + 1, room - 2 * _PADDING)]
-                ),
-                tone,
-            )
-            for entry in entries[dim]
-        ]
-        beside = 2 * boxes[0].width + _ELLIPSIS + 12 <= room
-        if len(boxes) < shape[dim]:
-            x, y, dots = (0, boxes[0].height / 2, "…") if beside else (boxes[0].width / 2, 11, "⋮")
-            boxes.insert(-1, Block(svg.text(x, y, dots, tone, _DOTS), 11, 10))
-        return svg.flow(boxes, 6, 6, room) if beside else svg.stack(boxes, 6)
-
-    return facets(0, svg.WIDTH)
+    shape: Sequence[int], cells: Sequence[Cell], key: str, names: Sequence[str] = ()
+) -> Block | None:
+    """Lay out `cells`, which come in index order, as `key.0`, `key.1`, ... None if none fit."""
+    names = names or [f"dim {dim}" for dim in range(len(shape))]
+    needed = room_for(cell.label for cell in cells) + 2
+    sizes = [(max(needed + 2, 32), 26)] * (len(cells) <= 48) + [(max(needed, 22), 20)]
+    for size in sizes + _SMALL:
+        room = _Grid(shape, names, size, key, None).boxes(0, svg.WIDTH)
+        if room.width <= svg.WIDTH and room.height <= _TALLEST:
+            return _Grid(shape, names, size, key, iter(cells)).boxes(0, svg.WIDTH)
+    return None
 
 
-def _heading(words: str, tone: str) -> Block:
-    return Block(svg.text(0, 11, words, tone), ceil(svg.text_width(words, 12)), _HEADING)
+class _Grid:
+    """With no cells, only the room is worked out."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        names: Sequence[str],
+        size: tuple[int, int],
+        key: str,
+        cells: Iterator[Cell] | None,
+    ) -> None:
+        self.shape, self.names, self.size, self.key, self.cells = shape, names, size, key, cells
+
+    def boxes(self, dim: int, room: float) -> Block:
+        if dim >= len(self.shape) - 2:
+            return self.matrix(dim)
+        count = self.shape[dim]
+        if count == 1:
+            return svg.stack([self.heading(dim, 0), self.boxes(dim + 1, room)])
+        if self.cells is None:
+            return svg.flow([self.box(dim, count - 1, room)] * count, 6, 6, room)
+        return svg.flow([self.box(dim, entry, room) for entry in range(count)], 6, 6, room)
+
+    def heading(self, dim: int, entry: int) -> Block:
+        words = f"{self.names[dim]} = {entry}"
+        return Block(svg.text(0, 11, words, dim_tone(dim)), ceil(svg.text_width(words)), _HEADING)
+
+    def box(self, dim: int, entry: int, room: float) -> Block:
+        inside = svg.stack([self.heading(dim, entry), self.boxes(dim + 1, room - 2 * _PADDING)])
+        width, height = inside.width + 2 * _PADDING, inside.height + 2 * _PADDING - 2
+        frame = (
+            f"<rect width='{width:g}' height='{height:g}' rx='6' fill='none' "
+            f"stroke='{TONES[dim_tone(dim)]}' stroke-opacity='.5'/>"
+        )
+        return Block(frame + inside.at(_PADDING, _PADDING - 1), width, height)
+
+    def matrix(self, dim: int) -> Block:
+        rank, (across, down) = len(self.shape) - dim, self.size
+        rows, columns = (1, 1, *self.shape[dim:])[-2:]
+        left = ceil(svg.text_width(str(rows - 1))) + 5 if rank == 2 else 0
+        top = 15 if rank else 0
+        width, height = left + columns * across, top + rows * down
+        if self.cells is None:
+            return Block("", width, height)
+        xs, ys = range(left, width, across), range(top, height, down)
+        placed = zip(product(ys, xs), islice(self.cells, rows * columns), strict=True)
+        if self.size in _SMALL:
+            rest = f"h{across - 1}v{down - 1}h{1 - across}z' fill='"
+            cells = [f"<path d='M{x} {y}{rest}{cell[1] or GREY}'/>" for (y, x), cell in placed]
+        else:
+            cells = [draw_cell(x, y, across - 2, down - 2, cell) for (y, x), cell in placed]
+        markup = cell_group(self.key, cells)
+        if rank:
+            every = ceil((svg.text_width(str(columns - 1)) + 5) / across)
+            spots = [(at, xs[at] + across // 2 - 1, 11) for at in range(0, columns, every)]
+            markup += _numbers(spots, dim + rank - 1, "middle")
+        if rank == 2:
+            spots = [
+                (at, left - 5, ys[at] + down // 2 + 3) for at in range(0, rows, ceil(13 / down))
+            ]
+            markup += _numbers(spots, dim, "end")
+        return Block(markup, width, height)
 
 
-def _framed(block: Block, tone: str) -> Block:
-    width, height = block.width + 2 * _PADDING, block.height + 2 * _PADDING - 2
-    frame = (
-        f'<rect width="{width:g}" height="{height:g}" rx="6" fill="none" class="{tone}-line" '
-        f'stroke="{svg.TONES[tone]}" stroke-opacity=".55"/>'
-    )
-    return Block(frame + block.at(_PADDING, _PADDING - 1), width, height)
-
-
-def _starts(entries: Sequence[int], origin: int, pitch: int) -> list[int]:
-    """Where each entry begins, leaving room for an ellipsis where entries are left out."""
-    starts = [origin]
-    for before, entry in pairwise(entries):
-        starts.append(starts[-1] + pitch + _ELLIPSIS * (entry > before + 1))
-    return starts
-
-
-def _matrix(entries: Entries, dim: int, size: CellSize, cells: Iterator[str] | None) -> Block:
-    rows, columns = ([[0], [0]] + entries)[-2:]
-    left = ceil(svg.text_width(str(rows[-1]), 12)) + 6 if len(entries) == 2 else 0
-    xs = _starts(columns, left, size.width)
-    ys = _starts(rows, 16 if entries else 0, size.height)
-    width, height = xs[-1] + size.width, ys[-1] + size.height
-    if cells is None:
-        return Block("", width, height)
-
-    column_tone, row_tone = svg.dim_tone(dim + len(entries) - 1), svg.dim_tone(dim)
-    every = ceil((svg.text_width(str(columns[-1]), 12) + 5) / size.width)
-    parts = []
-    for at, (x, entry) in enumerate(zip(xs, columns, strict=True)):
-        if entries and at % every == 0:
-            parts.append(svg.text(x + size.width / 2 - 1, 11, str(entry), column_tone))
-        if at and entry > columns[at - 1] + 1:
-            parts.append(svg.text(x - _ELLIPSIS / 2 - 1, (ys[0] + height) / 2, "…", "muted", _DOTS))
-    for at, (y, entry) in enumerate(zip(ys, rows, strict=True)):
-        if left:
-            middle = left - 6 - svg.text_width(str(entry), 12) / 2
-            parts.append(svg.text(round(middle), y + size.height / 2 + 3, str(entry), row_tone))
-        if at and entry > rows[at - 1] + 1:
-            parts.append(svg.text((left + width) / 2 - 1, y - 3, "⋮", "muted", _DOTS))
-    parts.append(f'<g class="cells" fill="{svg.TONES["ink"]}" font-size="{size.font}">')
-    parts += [f'<g transform="translate({x} {y})" {next(cells)}</g>' for y in ys for x in xs]
-    return Block(f'<g text-anchor="middle">{"".join(parts)}</g></g>', width, height)
+def _numbers(spots: list[tuple[int, int, int]], dim: int, anchor: str) -> str:
+    numbers = "".join(f"<text x='{x}' y='{y}'>{entry}</text>" for entry, x, y in spots)
+    return f"<g text-anchor='{anchor}' fill='{TONES[dim_tone(dim)]}'>{numbers}</g>"

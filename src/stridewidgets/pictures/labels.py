@@ -1,49 +1,70 @@
 """Values and hops as short strings."""
 
+from collections.abc import Sequence
 from math import isfinite
+from typing import Any
 
 _LONGEST = 9
 
 
-def value_label(value: object) -> str:
-    """A value short enough for a cell. A rounded integer is marked, since it could pass as exact.
+def value_labels(values: Sequence[Any]) -> list[str]:
+    """Values short enough for cells. Where two that differ would look the same, both get a "~".
 
-    >>> [value_label(v) for v in (3.0, -0.126, 2**60, True, 1 - 2j, float("nan"))]
-    ['3', '-0.13', '≈1.2e18', 'T', '1-2j', 'nan']
+    >>> value_labels([3.0, -0.126, 100001.0, float("nan")]), value_labels([0.501, 0.502, 0.25])
+    (['3', '-0.13', '100001', 'nan'], ['~0.50', '~0.50', '0.25'])
     """
-    match value:
-        case bool():
-            return "T" if value else "F"
-        case int():
-            if len(str(value)) <= _LONGEST:
-                return str(value)
-            return "≈" * (float(_scientific(value)) != value) + _scientific(value)
-        case float():
-            return _float_label(value)
-        case complex():
-            return f"{_float_label(value.real)}+{_float_label(value.imag)}j".replace("+-", "-")
+    labels = [*map(value_label, values)]
+    first: dict[str, Any] = {}
+    unclear = {
+        label
+        for label, value in zip(labels, values, strict=True)
+        if first.setdefault(label, value) is not value and repr(first[label]) != repr(value)
+    }
+    return ["~" + label.lstrip("~") if label in unclear else label for label in labels]
+
+
+def value_label(value: object) -> str:
+    """One value for a cell. A rounded whole number is marked, since it could pass as exact.
+
+    >>> [value_label(v) for v in (2**60, 1e12, True, 1 - 2j)]
+    ['~1.2e18', '1e12', 'T', '1-2j']
+    """
+    if isinstance(value, float):
+        return _float_label(value)
+    if isinstance(value, bool):
+        return "T" if value else "F"
+    if isinstance(value, int):
+        return _whole_label(str(value), value)
+    if isinstance(value, complex):
+        return f"{_float_label(value.real)}+{_float_label(value.imag)}j".replace("+-", "-")
     words = value.hex() if isinstance(value, bytes) else " ".join(str(value).split())
-    return words if len(words) <= _LONGEST else words[: _LONGEST - 1] + "…"
+    return words if len(words) <= _LONGEST else words[: _LONGEST - 2] + ".."
 
 
 def exact_label(value: object) -> str:
     """A value for the caption, where there is room for every digit of an integer."""
     if isinstance(value, float | complex):
-        return f"{value:.7g}"
+        return f"{value:.9g}" if isinstance(value, float) and value.is_integer() else f"{value:.7g}"
     return str(value) if isinstance(value, int) else value_label(value)
 
 
 def signed(distance: int) -> str:
+    """A hop for a drawing, with a true minus sign."""
     return f"{distance:+}".replace("-", "−")
 
 
 def _float_label(value: float) -> str:
     size = abs(value)
-    if not isfinite(value) or (value.is_integer() and size < 1e5):
-        return f"{value:.0f}"
-    if 0.01 <= size < 1e4:
-        return f"{value:.{2 if size < 10 else 1}f}"
-    return _scientific(value)
+    if not isfinite(value):
+        return str(value)
+    if value.is_integer() or size >= 1e4:
+        return _whole_label(f"{value:.0f}", value)
+    return _scientific(value) if size < 0.01 else f"{value:.{2 if size < 10 else 1}f}"
+
+
+def _whole_label(digits: str, value: float) -> str:
+    label = digits if len(digits) <= _LONGEST else _scientific(value)
+    return label if float(label) == value else f"~{label}"
 
 
 def _scientific(value: float) -> str:

@@ -1,38 +1,26 @@
-"""SVG primitives and the palette.
+"""SVG primitives.
 
-Colours sit in plain attributes, which every renderer understands. The classes beside them let a
-widget's stylesheet follow the notebook's theme. Nothing is measured: widths come from the count of
-characters in a monospace font.
+Colours sit in plain attributes, which every renderer understands. Attributes are in single quotes,
+which JSON need not escape. Nothing is measured: widths come from the count of characters in a
+monospace font.
 """
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from ..core.text import safe as safe
+from .palette import CELL_INK, PILLS, dim_tone
+from .palette import DIM_TONES as DIM_TONES
+from .palette import TONES as TONES
 
 WIDTH = 680  # of the drawing area; with its margin, a picture fits a 700-pixel column
 MARGIN = 10
 FONT = "DejaVu Sans Mono,Menlo,Consolas,Liberation Mono,monospace"
+SIZE = 12  # the smallest text; a live picture shrinks it to 10 pixels at most, and then scrolls
 ADVANCE = 0.605  # the widest character among those fonts, in ems
-
-DIM_TONES = ("d0", "d1", "d2", "d3", "d4", "d5")
-TONES = {
-    "ink": "#1c2230",
-    "muted": "#586174",
-    "rule": "#8b93a3",
-    "paper": "#ffffff",
-    **dict(
-        zip(
-            DIM_TONES,
-            ("#b3400f", "#1a5fb4", "#14724a", "#8a35ad", "#7d6200", "#b01e63"),
-            strict=True,
-        )
-    ),
-}
-PILLS = {"good": "#d3f0dc", "warn": "#fde1d5", "plain": "#e4e8f0"}
 
 Span = tuple[str, str]  # words and their tone
 
@@ -45,61 +33,103 @@ class Block(NamedTuple):
     height: float
 
     def at(self, x: float, y: float) -> str:
-        return f'<g transform="translate({x:g} {y:g})">{self.markup}</g>'
+        if not (x or y):
+            return self.markup
+        return f"<g transform='translate({x:g} {y:g})'>{self.markup}</g>"
 
 
-def dim_tone(dim: int) -> str:
-    return DIM_TONES[dim % len(DIM_TONES)]
+def part(key: str, markup: str, hidden: bool = False) -> str:
+    """Name markup, so that a frame can refer to it as `key` and to its children as `key.0`, ..."""
+    style = " display='none'" * hidden
+    return f"<g data-k='{key}'{style}>{markup}</g>"
 
 
-@lru_cache(maxsize=4096)
-def text_width(words: str, size: float = 13) -> float:
+def text_width(words: str, size: float = SIZE) -> float:
     wide = 0 if words.isascii() else sum(east_asian_width(char) in "WF" for char in words)
     return (len(words) + wide) * size * ADVANCE
 
 
-def text(x: float, y: float, words: str, tone: str = "ink", attributes: str = "") -> str:
-    return (
-        f'<text x="{x:g}" y="{y:g}" class="{tone}" fill="{TONES[tone]}"{attributes}>'
-        f"{safe(words)}</text>"
+def text(
+    x: float, y: float, words: str, tone: str = "ink", anchor: str = "", bold: bool = False
+) -> str:
+    """One line with its baseline at `y`. `anchor` is "middle" or "end"."""
+    style = (anchor and f" text-anchor='{anchor}'") + " font-weight='bold'" * bold
+    return f"<text x='{x:.0f}' y='{y:.0f}' fill='{TONES[tone]}'{style}>{safe(words)}</text>"
+
+
+def path(shape: str, tone: str = "rule", width: float = 1, dashed: bool = False) -> str:
+    """A line. `shape` is SVG path data."""
+    style = f" stroke-width='{width:g}'" * (width != 1) + " stroke-dasharray='3 2'" * dashed
+    return f"<path d='{shape}' fill='none' stroke='{TONES[tone]}'{style}/>"
+
+
+def box(x: float, y: float, width: float, height: float) -> str:
+    """The path data of a rectangle."""
+    return f"M{x:.4g} {y:.4g}h{width:.4g}v{height:.4g}h{-width:.4g}z"
+
+
+def area(shape: str, colour: str) -> str:
+    """A filled shape. `colour` is a tone or a fill."""
+    return f"<path d='{shape}' fill='{TONES.get(colour, colour)}'/>"
+
+
+def by_dimension(entries: Sequence[object], opening: str = "(", closing: str = ")") -> list[Span]:
+    """A tuple whose entries have their dimensions' colours."""
+    spans = [(opening, "muted")]
+    for dim, entry in enumerate(entries):
+        spans += [(", ", "muted")] * (dim > 0) + [(str(entry), dim_tone(dim))]
+    return [*spans, ("," * (len(entries) == 1 and closing == ")") + closing, "muted")]
+
+
+def html(spans: Iterable[Span]) -> str:
+    """Coloured text for a caption, or for any other HTML inside a widget."""
+    return "".join(
+        safe(words) if tone == "ink" else f"<i class={tone}>{safe(words)}</i>"
+        for words, tone in spans
     )
 
 
 def paragraph(
-    spans: Iterable[Span], size: float = 13, bold: bool = False, width: float = WIDTH
+    spans: Iterable[Span], size: float = SIZE, bold: bool = False, width: float = WIDTH
 ) -> Block:
     """Coloured text, wrapped at spaces."""
-    longest = int(width / text_width("m", size))
-    lines: list[list[Span]] = [[]]
-    used = widest = 0.0
+    lines, used, widest = [""], 0.0, 0.0
     for words, tone in spans:
-        fits = used + text_width(words, size) <= width
-        for word in [words] if fits else re.findall(rf"[^ ]{{1,{longest}}} *| +", words):
-            if used + text_width(word.rstrip(), size) > width:
-                lines.append([])
-                used = 0
-            lines[-1].append((word, tone))
-            used += text_width(word, size)
+        pieces = [words]
+        if used + text_width(words, size) > width:
+            pieces = re.findall(rf"[^ ]{{1,{int(width / text_width('m', size))}}} *| +", words)
+        run = ""
+        for piece in pieces:
+            if used + text_width(piece.rstrip(), size) > width:
+                lines[-1] += _span(run, tone)
+                lines.append("")
+                run, used = "", 0
+            run += piece
+            used += text_width(piece, size)
             widest = max(widest, used)
-    leading, weight = round(size * 1.45), ' font-weight="bold"' * bold
+        lines[-1] += _span(run, tone)
+    leading = round(size * 1.45)
+    style = f" font-size='{size:g}'" * (size != SIZE) + " font-weight='bold'" * bold
     markup = "".join(
-        f'<text y="{size + row * leading:g}" font-size="{size:g}"{weight} xml:space="preserve">'
-        + "".join(
-            f'<tspan class="{tone}" fill="{TONES[tone]}">{safe(word)}</tspan>'
-            for word, tone in line
-        )
-        + "</text>"
+        f"<text y='{size + row * leading:g}' fill='{TONES['muted']}'{style} xml:space='preserve'>"
+        f"{line}</text>"
         for row, line in enumerate(lines)
     )
-    return Block(markup, min(widest, width), leading * len(lines))
+    return Block(markup, ceil(min(widest, width)), leading * len(lines))
+
+
+def _span(words: str, tone: str) -> str:
+    if tone == "muted" or not words:
+        return safe(words)
+    return f"<tspan fill='{TONES[tone]}'>{safe(words)}</tspan>"
 
 
 def pill(words: str, mood: str = "plain") -> Block:
     """A short label on a rounded ground. `mood` is a key of PILLS."""
-    width = round(text_width(words, 12)) + 16
+    width = round(text_width(words)) + 16
     return Block(
-        f'<rect width="{width}" height="20" rx="10" fill="{PILLS[mood]}"/>'
-        f'<text x="8" y="14" font-size="12" fill="{TONES["ink"]}">{safe(words)}</text>',
+        f"<rect width='{width}' height='20' rx='10' fill='{PILLS[mood]}'/>"
+        f"<text x='8' y='14' fill='{CELL_INK}'>{safe(words)}</text>",
         width,
         20,
     )
@@ -128,10 +158,10 @@ def flow(blocks: Iterable[Block], gap: float, row_gap: float, width: float = WID
 
 def document(block: Block, label: str) -> str:
     """A whole picture on its own paper, so that it reads in a dark notebook too."""
-    width, height = round(block.width) + 2 * MARGIN, round(block.height) + 2 * MARGIN
+    width, height = ceil(block.width) + 2 * MARGIN, ceil(block.height) + 2 * MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="{FONT}" font-size="12" role="img" '
-        f'aria-label="{safe(label)}"><rect class="paper" width="{width}" height="{height}" '
-        f'rx="6" fill="{TONES["paper"]}"/>{block.at(MARGIN, MARGIN)}</svg>'
+        f"viewBox='0 0 {width} {height}' font-family='{FONT}' font-size='{SIZE}' role='img' "
+        f"aria-label='{safe(label)}'><rect width='{width}' height='{height}' rx='6' "
+        f"fill='{TONES['paper']}'/>{block.at(MARGIN, MARGIN)}</svg>"
     )

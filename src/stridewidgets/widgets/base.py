@@ -2,21 +2,39 @@
 
 import json
 import os
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from zlib import crc32
 
 from anywidget import AnyWidget
+
+from ..core.outputs import OURS
+from ..pictures.palette import theme_css
+
+_SVG = "image/svg+xml"
 
 
 @cache
 def asset(*names: str) -> str:
-    """Files of this folder, joined. anywidget loads one module, so parts cannot import others."""
-    return "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+    """Files of this folder, joined. anywidget loads one module, so parts cannot import others.
+
+    Each widget carries its own copy, so indentation and lines of comment are left behind.
+    """
+    source = "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+    return re.sub(r"(?m)^\s*(//.*\n|/\*.*\*/\n)?", "", source)
+
+
+def styles(*names: str) -> str:
+    """The palette, the shared stylesheet, and these others."""
+    return theme_css() + asset("base.css", *names)
 
 
 class PictureWidget(AnyWidget):
     """A widget that also shows as text (its repr) and as a static picture."""
+
+    _ipython_display_ = None  # ipywidgets 7 has one, and IPython would prefer it to the bundle
 
     def _static_svg(self) -> str:
         raise NotImplementedError
@@ -25,15 +43,20 @@ class PictureWidget(AnyWidget):
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
         if os.environ.get("STRIDEWIDGETS_STANDALONE") and hasattr(self, "to_html"):
             data, metadata = {"text/html": self.to_html()}, {}
-        return {**data, "text/plain": repr(self), "image/svg+xml": self._static_svg()}, metadata
+        # Unconfined, a picture scrolls in a narrow window, where it would shrink until unreadable.
+        metadata = {**metadata, OURS: True, _SVG: {"unconfined": True}}
+        return {**data, "text/plain": repr(self), _SVG: self._static_svg()}, metadata
 
 
 def standalone(module: str, css: str, state: dict[str, Any]) -> str:
     """HTML that runs a widget's `render` on fixed state, with no kernel and no network."""
-    # Escaping "<" keeps a "</script>" in someone's label from ending the element.
-    data = json.dumps(state, separators=(",", ":")).replace("<", "\\u003c")
+    # Only these can end a script element, or change how the rest of it is read.
+    data = re.sub(r"(?i)<(?=!--|/?script)", r"\\u003c", json.dumps(state, separators=(",", ":")))
+    # The code is the same for every widget of a kind, so that a page of many can keep one copy.
+    start = f"window.stridewidgets{crc32(module.encode())}"
     return (
-        f"<div><style>{css}</style><div></div><script>(() => {{\n"
+        f"<div><style>{css}</style><script data-shared>{start} ??= (() => {{\n"
         f"{module.replace('export default', 'const widget =')}\n{asset('standalone.js')}\n"
-        f"mount(widget, {data});\n}})();</script></div>"
+        f"return (state) => mount(widget, state);\n}})();</script>"
+        f"<div></div><script>{start}({data});</script></div>"
     )

@@ -7,18 +7,19 @@ import torch
 import traitlets
 
 from ..core.layout import Layout
-from ..pictures.drawing import Drawing, draw
+from ..pictures.drawing import draw
+from ..pictures.picture import Picture
 from .arguments import written_arguments
-from .base import asset
+from .base import asset, styles
+from .player import Player
 from .playground import State
-from .walk import Player
 
 
 class Explorer(Player):
     """What `explore` returns. `.code` reproduces the layout on show."""
 
     _esm = asset("player.js", "explore.js")
-    _css = asset("base.css", "player.css", "explore.css")
+    _css = styles("player.css", "explore.css")
     form = traitlets.Dict().tag(sync=True)
 
     def __init__(self, tensor: torch.Tensor, source: str) -> None:
@@ -42,12 +43,10 @@ class Explorer(Player):
         except ValueError as error:
             self.form = {**self.form, "problem": str(error)}
             return
-        self._drawing = self._draw()
-        with self.hold_sync():
-            self.script, self.form = self._drawing.script, self._fill_form()
-            self.walked, self.step = len(self.script["walks"]) - 1, 0
+        self.show(self._draw())
+        self.form = self._fill_form()
 
-    def _draw(self) -> Drawing:
+    def _draw(self) -> Picture:
         *earlier, now = self._history[-2:]
         before = [state.subject("before") for state in earlier]
         return draw([*before, now.subject(self._name, 0 if earlier and now.copied else None)])

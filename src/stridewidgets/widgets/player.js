@@ -1,14 +1,10 @@
-// Plays a script that Python wrote. It moves highlights and never computes a position.
-const CONTROLS = `<div class="sw-figure"></div><div class="sw-sum"></div><div class="sw-note"></div>
-<div class="sw-row"><button aria-label="Previous step">‹</button><button class="sw-main"></button>
-<button aria-label="Next step">›</button><input type="range" min="0" aria-label="Step">
-<span class="sw-count"></span><select aria-label="Speed"><option value="0.5">½×<option value="1" selected>1×
-<option value="2">2×<option value="4">4×<option value="16">16×</select>
-<select aria-label="Tensor to walk"></select></div><div class="sw-spoken" aria-live="polite"></div>`;
-
-function span(words, dim) {
-  return Object.assign(document.createElement("span"), { textContent: words, className: `d${dim % 6}` });
-}
+// Plays a picture that Python drew (pictures/picture.py). It knows nothing of tensors.
+const CONTROLS = `<div class="sw-figure" role="group"></div><div class="sw-row">
+<button aria-label="Previous step">‹</button><button class="sw-main"></button>
+<button aria-label="Next step">›</button><input type="range" aria-label="Step">
+<span class="sw-count"></span><select aria-label="Speed"><option value="0.5">½×
+<option value="1" selected>1×<option value="2">2×<option value="4">4×<option value="16">16×</select>
+<select aria-label="What to walk"></select></div><div class="sw-caption"></div>`;
 
 // JupyterLab takes plain keys as its own commands. Shift+Enter and other chords stay with it.
 function keepKeys(root, handle) {
@@ -20,96 +16,98 @@ function keepKeys(root, handle) {
   };
 }
 
+// Plays a picture's script inside another widget. Returns the clean-up.
+function play(script, parent) {
+  const [walked, step] = JSON.parse(script).opens, state = { script, walked, step };
+  const set = (name, value) => (state[name] = value);
+  return player({ get: (name) => state[name], set, on() {}, off() {}, save_changes() {} }, parent);
+}
+
 function player(model, parent) {
   const root = Object.assign(document.createElement("div"), { className: "sw sw-walk", innerHTML: CONTROLS });
   parent.append(root);
-  const all = (selector, within = root) => [...within.querySelectorAll(selector)];
-  const [figure, sum, note, , spoken] = root.children;
-  const [back, play, next] = all("button");
-  const [speed, chooser] = all("select");
-  const [slider, count] = all("input, .sw-count");
-  let script, walk, layer, cells, hops, label, timer, step, inspected;
+  const all = (selector) => [...root.querySelectorAll(selector)];
+  const [figure, controls, caption] = root.children;
+  const [back, toggler, next, slider, count, speed, chooser] = controls.children;
+  let tracks, parts, frames, step, timer, undo = [];
+  const nodes = (keys) => keys?.split(" ").flatMap((key) => parts[key] ?? []) ?? [];
 
-  function mark(name, slot) {
-    all(`.${name}`, figure).forEach((node) => node.classList.remove(name));
-    if (slot) all(`[data-slot="${slot}"]`).forEach((node) => node.classList.add(name));
+  function change(node, name, value) {
+    const old = node.getAttribute(name);
+    const write = (to) => (to === null ? node.removeAttribute(name) : node.setAttribute(name, to));
+    undo.push(() => write(old));
+    write(value);
   }
 
-  function follow(within, part) {
-    const closeUp = within.querySelector(".close-up");
-    if (!closeUp) return;
-    const shown = +closeUp.dataset.shown, width = closeUp.getAttribute("width");
-    const slots = closeUp.firstChild, total = slots.children.length;
-    const first = Math.max(0, Math.min(part - (shown >> 1), total - shown));
-    slots.setAttribute("transform", `translate(${(-first * width) / shown} 3)`);
-    within.querySelector(".window").setAttribute("x", (first * width) / total);
+  const mark = (node, name) => change(node, "class", `${node.getAttribute("class") ?? ""} ${name}`);
+  const within = (key, tag) => nodes(key).map((node) => node.querySelector(tag) ?? node);
+
+  // Each step starts from the picture as drawn, so going back needs no code of its own.
+  function show(list, at) {
+    while (undo.length) undo.pop()();
+    const frame = list[at] ?? {};
+    for (const { lit, show, hide, paint = [] } of list.slice(0, at + 1)) {
+      for (const node of nodes(lit)) if (node.parentNode.matches(".trail")) mark(node, "past");
+      for (const node of nodes(hide)) change(node, "display", "none");
+      for (const node of nodes(show)) change(node, "display", null);
+      for (const [key, label, fill] of paint) {
+        for (const node of within(key, "text")) {
+          const old = node.textContent;
+          undo.push(() => (node.textContent = old));
+          node.textContent = label;
+        }
+        for (const node of nodes(key)) {
+          if (!node.querySelector("rect")) continue;
+          change(node, "class", fill ? "filled" : "hollow");
+          change(node.firstChild, "fill", fill || "none");
+        }
+      }
+    }
+    for (const [key, data] of frame.shape ?? []) for (const node of within(key, "path")) change(node, "d", data);
+    for (const node of nodes(frame.lit)) mark(node, "lit");
+    for (const node of nodes(frame.bad)) mark(node, "lit wrong");
+    caption.innerHTML = frame.caption ?? "";
   }
 
-  function address(of, at) {
-    const entries = of.indices[at] ? of.indices[at].split(", ") : [];
-    const index = entries.flatMap((entry, dim) => [dim ? ", " : "", span(entry, dim)]);
-    const terms = entries.flatMap((entry, dim) => [" + ", span(`${entry}×${of.strides[dim]}`, dim)]);
-    const [position] = script.strips[of.strip][of.parts[at]];
-    sum.replaceChildren(`${of.name}[`, ...(index.length ? index : ["()"]), `] → ${of.offset}`, ...terms, ` = position ${position}`);
-  }
-
-  function speak() {
-    if (!timer) spoken.textContent = `${sum.textContent}. ${note.textContent}`;
-  }
-
-  function show() {
-    const total = walk.parts.length, part = walk.parts[step], hop = walk.hops[step - 1];
+  function refresh() {
+    show(frames, step);
     slider.value = step;
-    count.textContent = `${total && step + 1} / ${total}`;
-    slider.setAttribute("aria-valuetext", count.textContent);
-    figure.classList.remove("inspecting");
-    mark("lit");
-    mark("here", total && `${walk.strip}:${part}`);
-    if (!total) return sum.replaceChildren(`${walk.name} has no elements to walk`), note.replaceChildren();
-    cells.forEach((cell, at) => cell.classList.toggle("twin", at !== step && walk.parts[at] === part));
-    layer.classList.toggle("started", step > 0);
-    hops.forEach((path, at) => {
-      path.classList.toggle("past", at < step - 1);
-      path.classList.toggle("now", at === step - 1);
-    });
-    const [distance, dim, x, y, skipped] = hop ?? ["", 0, 0, 0];
-    label.textContent = distance;
-    for (const [name, value] of Object.entries({ x, y, class: `now d${dim % 6}` })) label.setAttribute(name, value);
-    follow(layer, part);
-    address(walk, step);
-    const value = script.strips[walk.strip][part][1];
-    const move = !hop ? "The walk starts at the offset." : skipped
-      ? `Skips ${skipped} not drawn: hop ${distance}.`
-      : `Dim ${dim} goes up by one${dim < walk.strides.length - 1 ? " and later dims restart" : ""}: hop ${distance}.`;
-    note.textContent = value === undefined ? move : `${move} The slot holds ${value}.`;
+    slider.ariaValueText = count.textContent = `${step + 1} / ${frames.length}`;
   }
 
-  // Light one slot and every drawn index that reads it.
-  function inspect(slot, cell) {
-    const [strip, part] = slot.split(":").map(Number);
-    const [position, value] = script.strips[strip][part];
-    const readers = script.walks.filter((of) => of.strip === strip).map((of) => {
-      const drawn = of.indices.filter((_, at) => of.parts[at] === part).slice(0, 4), reads = of.reads[part];
-      if (reads === "0") return `no index of ${of.name}`;
-      const names = drawn.map((index) => `${of.name}[${index || "()"}]`).join(", ");
-      return reads === `${drawn.length}` ? names : `${reads} ${reads === "1" ? "index" : "indices"} of ${of.name}${names && ` (${names}, …)`}`;
-    });
-    figure.classList.add("inspecting");
-    mark("lit", slot);
-    if (cell) address(...cell);
-    else sum.textContent = `position ${position}${value === undefined ? "" : ` holds ${value}`}`;
-    note.textContent = `Read by ${readers.join("; ")}.`;
+  // A copy of the cell as it was stays in place until the new value has flown in.
+  function fly([from, to], old) {
+    const [source] = nodes(from), [target] = nodes(to), flyer = target.cloneNode(true);
+    const [a, b] = [source, target].map((node) => node.getBoundingClientRect());
+    const scale = target.getScreenCTM().a;
+    const start = `translate(${(a.x - b.x) / scale}px,${(a.y - b.y) / scale}px)`;
+    target.parentNode.append(old, flyer);
+    target.style.visibility = "hidden";
+    const land = () => (old.remove(), flyer.remove(), (target.style.visibility = ""));
+    undo.push(land);
+    const timing = { duration: 500 / Math.max(speed.value, 1), easing: "ease-in-out" };
+    const flight = flyer.animate({ transform: [start, "none"] }, timing);
+    undo.push(() => flight.cancel());
+    flight.onfinish = land;
   }
 
-  function cellAt(node) {
-    const panel = node.closest("[data-panel]");
-    return panel && [script.walks[panel.dataset.panel], all("[data-slot]", panel).indexOf(node)];
+  // In a narrow window a block scrolls, and follows what is lit.
+  function follow() {
+    for (const node of all(".sw-figure :not(.trail) > .lit")) {
+      const block = node.closest("div"), seen = block.getBoundingClientRect(), box = node.getBoundingClientRect();
+      if (box.width && (box.left < seen.left || box.right > seen.right)) block.scrollLeft += box.left - seen.left - seen.width / 2;
+    }
   }
 
   function go(to) {
-    step = Math.max(0, Math.min(to, walk.parts.length - 1));
-    show();
-    speak();
+    const moving = to === step + 1 && !matchMedia("(prefers-reduced-motion)").matches;
+    const moves = (moving && frames[to]?.move) || [];
+    show(frames, step);
+    const olds = moves.map(([, key]) => nodes(key)[0].cloneNode(true));
+    step = Math.max(0, Math.min(to, frames.length - 1));
+    refresh();
+    follow();
+    moves.forEach((move, at) => fly(move, olds[at]));
     // The kernel hears of the step, for linked widgets, but nothing here waits for it.
     model.set("step", step);
     model.save_changes();
@@ -119,15 +117,15 @@ function player(model, parent) {
     clearInterval(timer);
     timer = playing && setInterval(() => {
       go(step + 1);
-      if (step >= walk.parts.length - 1) setPlaying(false);
-    }, 700 / speed.value);
-    play.textContent = play.ariaLabel = playing ? "Pause" : "Play";
+      if (step >= frames.length - 1) setPlaying(false);
+    }, 800 / speed.value);
+    toggler.textContent = playing ? "Pause" : "Play";
+    caption.ariaLive = playing ? "off" : "polite";
   }
 
   function toggle() {
-    if (!timer && step >= walk.parts.length - 1) go(0);
+    if (!timer) go(step < frames.length - 1 ? step + 1 : 0);
     setPlaying(!timer);
-    speak();
   }
 
   function seek(to) {
@@ -136,104 +134,91 @@ function player(model, parent) {
   }
 
   function choose() {
-    const number = Math.min(model.get("walked"), script.walks.length - 1);
-    walk = script.walks[(chooser.value = number)];
-    // A strip shows the walked tensor's path, or else that of its own last tensor.
-    for (const node of all("[data-layer]")) {
-      const { strip } = script.walks[node.dataset.layer];
-      const visible = strip === walk.strip ? number : script.walks.findLastIndex((of) => of.strip === strip);
-      node.style.display = +node.dataset.layer === visible ? "" : "none";
-      node.classList.remove("started");
-    }
-    label?.remove();
-    layer = root.querySelector(`[data-layer="${number}"]`);
-    mark("twin");
-    cells = all(`[data-panel="${number}"] [data-slot]`);
-    hops = all(".hops path", layer);
-    label = document.createElementNS("http://www.w3.org/2000/svg", "text");
-    layer.querySelector(".distances")?.append(label);
-    slider.max = Math.max(walk.parts.length - 1, 0);
-    for (const control of [back, play, next, slider]) control.disabled = walk.parts.length < 2;
-    step = Math.min(model.get("step"), slider.max);
+    frames = tracks[(chooser.value = model.get("walked"))]?.frames ?? [];
+    slider.max = frames.length - 1;
+    count.style.width = `${2 * `${frames.length}`.length + 3}ch`;
+    for (const control of [back, toggler, next, slider]) control.disabled = frames.length < 2;
+    step = Math.max(0, Math.min(model.get("step"), frames.length - 1));
     setPlaying(false);
-    show();
+    refresh();
   }
 
   function load() {
-    script = model.get("script");
-    figure.innerHTML = script.svg;
-    const picture = figure.firstChild;
-    picture.setAttribute("role", "group");
-    picture.style.width = `${picture.getAttribute("width") * 1.2}px`;
-    for (const node of all(".slots")) {
-      Object.assign(node, { tabIndex: 0, role: "group", ariaLabel: "Storage. Arrow keys inspect its slots." });
+    const script = JSON.parse(model.get("script"));
+    figure.innerHTML = script.figure;
+    figure.ariaLabel = script.label;
+    tracks = script.tracks;
+    for (const track of tracks) {
+      if (!track.steps.length) continue;
+      const forms = track.frames.map((frame) => JSON.stringify(frame));
+      const filled = (values) => forms[values[0]].replace(/{(\d+)}/g, (_, at) => JSON.stringify(`${values[at]}`).slice(1, -1));
+      track.frames = JSON.parse(`[${track.steps.map(filled)}]`);
     }
-    chooser.replaceChildren(...script.walks.map((of, number) => new Option(`walk ${of.name}`, number)));
-    chooser.hidden = script.walks.length < 2;
+    parts = {};
+    const counts = {};
+    for (const node of all("[data-k]")) {
+      const key = node.dataset.k;
+      (parts[key] ??= []).push(node);
+      counts[key] ??= 0;
+      for (const child of node.children) parts[`${key}.${(child.number = counts[key]++)}`] = [child];
+    }
+    for (const { cells } of tracks) for (const node of nodes(cells)) node.classList.add("cells");
+    chooser.replaceChildren(...tracks.map(({ name }, number) => new Option(name, number)));
+    chooser.hidden = tracks.length < 2;
+    controls.hidden = !tracks.some(({ frames }) => frames.length > 1);
     choose();
   }
 
-  function inspectByKey(slots, to) {
-    const { strip } = script.walks[slots.closest("[data-layer]").dataset.layer];
-    inspected = Math.max(0, Math.min(to, script.strips[strip].length - 1));
-    setPlaying(false);
-    follow(slots, inspected);
-    inspect(`${strip}:${inspected}`);
-    speak();
+  function pointed({ target }) {
+    const cell = target.closest(".cells > *"), key = cell?.parentNode.dataset.k;
+    return cell && [tracks.findIndex(({ cells }) => cells === key), cell.number];
+  }
+
+  function select(number, at) {
+    model.set("walked", number);
+    choose();
+    go(at);
   }
 
   back.onclick = () => seek(step - 1);
   next.onclick = () => seek(step + 1);
-  play.onclick = toggle;
+  toggler.onclick = toggle;
   slider.oninput = () => seek(+slider.value);
   speed.onchange = () => setPlaying(!!timer);
-  chooser.onchange = () => {
-    model.set("walked", +chooser.value);
-    go(0);
+  chooser.onchange = () => select(+chooser.value, 0);
+  let previewing;
+  figure.onpointerover = figure.onpointerleave = (event) => {
+    const found = pointed(event);
+    if (found) show(tracks[found[0]].frames, found[1]);
+    else if (previewing) refresh();
+    previewing = found;
   };
-  figure.onpointerover = ({ target }) => {
-    const node = target.closest("[data-slot]");
-    if (!node) return show();
-    inspect(node.dataset.slot, cellAt(node));
-    const within = node.closest(".path")?.closest(".slots");
-    if (within) follow(within, +node.dataset.slot.split(":")[1]);
-  };
-  figure.onpointerleave = show;
-  figure.onclick = ({ target }) => {
-    const node = target.closest("[data-panel] [data-slot]");
-    if (!node) return;
-    const [of, at] = cellAt(node);
-    model.set("walked", script.walks.indexOf(of));
-    seek(at);
-  };
-  figure.addEventListener("focusin", ({ target }) => target.matches(".slots:focus-visible") && inspectByKey(target, 0));
-  figure.addEventListener("focusout", show);
+  figure.onclick = (event) => pointed(event) && select(...pointed(event));
   keepKeys(root, (event) => {
     const { key, target } = event;
-    const slots = target.closest(".slots"), from = slots ? inspected ?? 0 : step;
-    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: Infinity }[key];
+    const to = { ArrowLeft: step - 1, ArrowRight: step + 1, Home: 0, End: Infinity }[key];
     if (target.matches("select") || (to === undefined && (key !== " " || target.matches("button")))) return;
     event.preventDefault();
     if (to === undefined) toggle();
-    else if (slots) inspectByKey(slots, to);
     else seek(to);
   });
 
-  const listeners = {
+  const listeners = Object.entries({
     "change:script": load,
     "change:walked": choose,
-    "change:step": () => {
-      const wanted = Math.min(model.get("step"), slider.max);
-      if (wanted !== step) (step = wanted), show();
-    },
-  };
-  for (const [event, listener] of Object.entries(listeners)) model.on(event, listener);
-  const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting || setPlaying(false));
+    "change:step": () => model.get("step") === step || choose(),
+  });
+  for (const [event, listener] of listeners) model.on(event, listener);
+  const watcher = new IntersectionObserver((seen) => {
+    if (!seen.at(-1).isIntersecting) return setPlaying(false);
+    // A block that scrolls must be within reach of the keyboard.
+    for (const block of all(".sw-figure > div > div")) if (block.scrollWidth > block.clientWidth) block.tabIndex = 0;
+  });
   watcher.observe(root);
   load();
   return () => {
     clearInterval(timer);
     watcher.disconnect();
-    for (const [event, listener] of Object.entries(listeners)) model.off(event, listener);
+    for (const [event, listener] of listeners) model.off(event, listener);
   };
 }

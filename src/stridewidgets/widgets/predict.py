@@ -9,7 +9,7 @@ import traitlets
 from ..exercises.feedback import Feedback
 from ..exercises.predictions import Question, drill_question, pose
 from ..pictures import svg
-from .base import PictureWidget, asset, standalone
+from .base import PictureWidget, asset, standalone, styles
 
 _EXPORTED_QUESTIONS = 12
 
@@ -18,7 +18,7 @@ class Prediction(PictureWidget):
     """What `predict` returns. Only the live widget and `commit` show the answer."""
 
     _esm = asset("predict.js")
-    _css = asset("base.css", "predict.css")
+    _css = styles("predict.css")
 
     cards = traitlets.Dict(help="The questions that the browser holds, by number.").tag(sync=True)
     number = traitlets.Int(1, min=1, help="The question on show, from 1.").tag(sync=True)
@@ -50,7 +50,7 @@ class Prediction(PictureWidget):
         """The unanswered question as HTML that works with no kernel and no network."""
         state = {"number": 1, "guesses": {}, "score": 0, "endless": self.endless}
         return standalone(
-            asset("predict.js"), asset("base.css", "predict.css"), state | {"cards": self._deck()}
+            asset("predict.js"), styles("predict.css"), state | {"cards": self._deck()}
         )
 
     def _deck(self) -> dict[str, Any]:

@@ -1,1 +1,0 @@
-export default { render: ({ model, el }) => player(model, el) };

@@ -1,4 +1,4 @@
-"""Every colour. Pictures hold the light theme's, and `theme_css` lets a live one follow the page."""
+"""Every colour. Pictures hold the light ones, and `theme_css` lets a live one follow the page."""
 
 from functools import cache
 

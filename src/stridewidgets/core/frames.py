@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import CodeType
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -90,11 +90,13 @@ def _defines(outer: CodeType, code: CodeType) -> bool:
 def _cell_of(filename: str) -> tuple[str, int] | None:
     """The notebook cell compiled under this name, and how many of its first lines IPython cut."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
-    match linecache.cache.get(filename):
-        case (_, None, lines, _) if shell and owner_of(filename) == "user":  # on no disk
-            source = "".join(lines)
-        case _:
-            return None
+    entry: Any = linecache.cache.get(filename, ())
+    if not (shell and len(entry) == 4 and owner_of(filename) == "user"):
+        return None
+    # IPython 7 keeps a list of its cells. Later versions give a cell no modification time.
+    if entry[1] is not None and filename not in getattr(linecache, "_ipython_cache", ()):
+        return None
+    source = "".join(entry[2])
     code, history = source.strip(), shell.history_manager
     cells = [*enumerate(zip(history.input_hist_raw, history.input_hist_parsed, strict=False))]
     for number, (typed, run) in reversed(cells):

@@ -11,7 +11,8 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..pictures.svg import TONES, text_width
+from ..pictures.palette import TONES
+from ..pictures.svg import text_width
 from .formats import format_seconds
 from .sheets import PLOT_TEXT, PLOT_WIDTH, Bars, Curves, Sheet, typeset
 

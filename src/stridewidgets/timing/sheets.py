@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..core.text import safe
-from ..pictures.svg import DIM_TONES, TONES
+from ..pictures.palette import DIM_TONES, TONES
 from .figures import Timing
 
 PLOT_WIDTH, PLOT_TEXT = 350, 14  # pixels

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from films import Screen
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,16 +34,15 @@ def test_the_code_on_show_reproduces_the_picture(width, choices):
     assert playground.form["layout"] == [
         ", ".join(map(str, field)) for field in (y.shape, y.stride(), [y.storage_offset()])
     ]
-    if width == 4 and 0 < y.numel() <= 64:
-        walk = playground.script["walks"][-1]
-        strip = playground.script["strips"][walk["strip"]]
-        assert [int(strip[part][1]) for part in walk["parts"]] == y.flatten().tolist()
+    if width == 4 and 0 < y.numel() <= 24 and playground.form["remark"].startswith("A "):
+        shown = Screen(playground).labels("a" if "refused" in str(playground) else "b")
+        assert shown == [*map(str, y.flatten().tolist())]
 
 
 @pytest.mark.parametrize(
     ("choice", "words"),
     [
-        (("view", "-1"), "dims 0 and 1 cannot merge"),
+        (("permute", "0"), "every dimension once: give 2 numbers, such as 1, 0"),
         (("view", "5"), "torch refuses"),
         (("view", "9" * 30), "torch refuses"),
         (("expand", "8, 3"), "torch refuses"),
@@ -61,6 +61,16 @@ def test_an_impossible_choice_is_explained_and_changes_nothing(choice, words):
     before = playground.script, playground.code
     playground.apply(*choice)
     assert words in playground.form["problem"]
+    assert (playground.script, playground.code) == before
+
+
+def test_a_refused_view_is_drawn_until_it_is_undone():
+    playground = sw.explore(torch.arange(12).view(3, 4))
+    playground.apply("transpose", "0, 1")
+    before = playground.script, playground.code
+    playground.apply("view", "-1")
+    assert "+4, +4, -7" in str(playground) and "No view" in playground.form["problem"]
+    playground.apply("undo")
     assert (playground.script, playground.code) == before
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .timing import compare as compare
     from .timing import default_device as default_device
     from .timing import sweep as sweep
+    from .widgets.cache_lines import cache_lines as cache_lines
     from .widgets.explore import explore as explore
     from .widgets.predict import drill as drill
     from .widgets.predict import predict as predict
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Exercise": "exercises",
     "Layout": "core.layout",
+    "cache_lines": "widgets.cache_lines",
     "check_layouts": "diagnosis.layout_check",
     "compare": "timing",
     "default_device": "timing",

@@ -29,7 +29,7 @@ def written_arguments(
         isinstance(call, ast.Call)
         and len(call.args) == positional
         and not any(isinstance(argument, ast.Starred) for argument in call.args)
-        and [keyword.arg for keyword in call.keywords] == keywords
+        and {keyword.arg for keyword in call.keywords} >= {*keywords}
     ):
         return {}
     nodes: dict[int | str, ast.expr] = dict(enumerate(call.args))

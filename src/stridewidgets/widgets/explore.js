@@ -3,7 +3,8 @@ const FORM = `<form class="sw-row"><label>shape <input type="text" size="12"></l
 <button>Set</button></form>
 <form class="sw-row"><select aria-label="Operation"></select><input type="text" size="14" aria-label="Arguments">
 <button class="sw-main">Apply</button><button type="button">Make contiguous</button><button type="button">Undo</button></form>
-<div class="sw-remark" role="status"></div>`;
+<div class="sw-remark" role="status"></div>
+<div class="sw-remark sw-problem sw-gone" role="alert">The kernel that made this is gone. Run the cell again to go on.</div>`;
 
 function render({ model, el }) {
   const root = Object.assign(document.createElement("div"), { className: "sw sw-explore", innerHTML: FORM });
@@ -12,21 +13,28 @@ function render({ model, el }) {
   const fields = [...layout.querySelectorAll("input")];
   const [operation, typed, , contiguous, undo] = call.elements;
   const suggest = () => (typed.value = model.get("form").suggestions[operation.value]);
+  let waiting;
+
+  function say(words, isProblem) {
+    remark.textContent = words;
+    remark.classList.toggle("sw-problem", isProblem);
+  }
 
   function show() {
     const form = model.get("form");
-    remark.textContent = form.problem || form.remark || "Edit the numbers, or apply an operation.";
-    remark.classList.toggle("sw-problem", !!form.problem);
+    clearTimeout(waiting);
+    say(form.problem || form.remark || "Edit the numbers, or apply an operation.", !!form.problem);
     code.textContent = form.code;
-    undo.disabled = !form.can_undo;
-    // After a refusal, what was typed stays there to be corrected.
-    if (form.problem) return;
+    undo.ariaDisabled = !form.can_undo; // a button that is really disabled drops the focus
+    // The numbers are always the picture's. Refused arguments stay, to be corrected.
     fields.forEach((field, at) => (field.value = form.layout[at]));
-    suggest();
+    if (!form.problem) suggest();
   }
 
   const submit = (message) => (event) => {
     event.preventDefault();
+    clearTimeout(waiting);
+    waiting = setTimeout(say, 700, "Waiting for the kernel. If it is not busy, run this cell again.", true);
     model.send(message());
   };
   operation.append(...Object.keys(model.get("form").suggestions).map((name) => new Option(name)));
@@ -36,6 +44,14 @@ function render({ model, el }) {
   contiguous.onclick = submit(() => ["contiguous"]);
   undo.onclick = submit(() => ["undo"]);
   keepKeys(root);
+  // JupyterLab would undo an edit of the cell. In a field these keys are the browser's, and elsewhere ours.
+  el.onkeydown = (event) => {
+    if (!(event.ctrlKey || event.metaKey) || !/^[zy]$/i.test(event.key)) return;
+    event.stopPropagation();
+    if (event.target.matches("[type=text]")) return;
+    event.preventDefault();
+    if (/z/i.test(event.key) && !event.shiftKey) undo.click();
+  };
 
   el.append(root);
   const stop = player(model, el);
@@ -44,6 +60,7 @@ function render({ model, el }) {
   show();
   return () => {
     stop();
+    clearTimeout(waiting);
     model.off("change:form", show);
   };
 }

@@ -1,6 +1,7 @@
-"""The playground: a walk whose tensor can be changed."""
+"""The playground: a tensor that can be changed, with each change played."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -8,14 +9,15 @@ import traitlets
 
 from ..core.layout import Layout
 from ..pictures.drawing import draw
-from ..pictures.picture import Picture
+from ..pictures.subject import Subject
 from .arguments import written_arguments
-from .base import asset, styles
+from .base import asset, standalone, styles
+from .latest import SavedAsItStands
 from .player import Player
-from .playground import State
+from .playground import RefusedViewError, State, stand_in_for
 
 
-class Explorer(Player):
+class Explorer(SavedAsItStands, Player):  # type: ignore[misc]
     """What `explore` returns. `.code` reproduces the layout on show."""
 
     _esm = asset("player.js", "explore.js")
@@ -23,35 +25,52 @@ class Explorer(Player):
     form = traitlets.Dict().tag(sync=True)
 
     def __init__(self, tensor: torch.Tensor, source: str) -> None:
-        self._history = [State.start(tensor)]
-        self._name, self._source = "z" if source == "y" else "y", source
-        super().__init__(self._draw(), form=self._fill_form())
+        name, stand_in = "z" if source == "y" else "y", stand_in_for(tensor)
+        self.picture = draw([Subject.of(name, tensor)])
+        self._history = [State(name, stand_in, self.picture, source)]
+        super().__init__(self.picture, form=self._fill_form())
         self.on_msg(lambda widget, message, _: widget.apply(*message))
 
     @property
     def code(self) -> str:
-        steps = [f"{self._name} = {self._name}{state.code}" for state in self._history[1:]]
-        return "\n".join([f"{self._name} = {self._source}", *steps])
+        return "\n".join(f"{state.name} = {state.code}" for state in self._history)
 
     def apply(self, operation: str, *arguments: str) -> None:
-        """Do what a control does. An impossible choice is explained and changes nothing."""
+        """Do what a control does. An impossible choice is explained, and the tensor stays."""
+        picture, problem = self.picture, ""
         try:
-            if operation == "undo":
-                self._history = self._history[:-1] or self._history
-            else:
+            if operation != "undo":
                 self._history.append(self._history[-1].apply(operation, list(arguments)))
+            elif picture is self._history[-1].picture:  # or else a refusal is all there is to undo
+                self._history = self._history[:-1] or self._history
+            picture = self._history[-1].picture
+        except RefusedViewError as refusal:
+            picture, problem = refusal.picture, str(refusal)
         except ValueError as error:
-            self.form = {**self.form, "problem": str(error)}
-            return
-        self.show(self._draw())
-        self.form = self._fill_form()
+            problem = str(error)
+        with self.hold_sync():
+            if picture is not self.picture:
+                self.show(picture)
+            # The browser waits for a change, so the same answer twice must differ in something.
+            self.form = self._fill_form(problem) | {"turn": self.form.get("turn", 0) + 1}
+        self._picture_changed()
 
-    def _draw(self) -> Picture:
-        *earlier, now = self._history[-2:]
-        before = [state.subject("before") for state in earlier]
-        return draw([*before, now.subject(self._name, 0 if earlier and now.copied else None)])
+    def to_html(self) -> str:
+        """The picture on show and a few operations to choose from, for a page with no kernel."""
+        now = self._history[-1]
+        scripts = {"nothing": self.script}
+        for operation, typed in now.suggestions().items():
+            with suppress(ValueError):
+                try:
+                    picture = now.apply(operation, [typed]).picture
+                except RefusedViewError as refusal:
+                    picture = refusal.picture
+                scripts[operation] = picture.script
+        return standalone(
+            asset("player.js", "prepared.js"), styles("player.css"), {"scripts": scripts}
+        )
 
-    def _fill_form(self) -> dict[str, Any]:
+    def _fill_form(self, problem: str = "") -> dict[str, Any]:
         state = self._history[-1]
         layout = Layout.of(state.tensor)
         numbers = (layout.shape, layout.strides, [layout.offset])
@@ -60,13 +79,13 @@ class Explorer(Player):
             "suggestions": state.suggestions(),
             "code": self.code,
             "remark": state.remark,
-            "problem": "",
-            "can_undo": len(self._history) > 1,
+            "problem": problem,
+            "can_undo": self.picture is not self._history[0].picture,
         }
 
 
 def explore(tensor: torch.Tensor) -> Explorer:
-    """Edit a tensor's shape, strides and offset, or apply operations, and see the new walk.
+    """Edit a tensor's shape, strides and offset, or apply operations, and see each one played.
 
     The tensor itself is never changed.
 

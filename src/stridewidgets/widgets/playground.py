@@ -1,47 +1,51 @@
 """The states of `explore`: typed arguments become torch calls on a private stand-in."""
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from ..core.layout import Layout
+from ..core.sites import compiled
 from ..core.snapshots import Snapshot
 from ..core.stand_ins import stand_ins
-from ..core.wording import counted, format_bytes, why_no_view
-from ..pictures.subject import Subject
+from ..core.wording import counted, format_bytes
+from ..pictures.operations import filmed, is_refused_view
+from ..pictures.picture import Picture
 
-MOST_VALUES = 4096  # a larger storage is explored on the meta device, with no values
+MOST_VALUES = 4096  # anything larger is explored on the meta device, with no values
+
+
+class RefusedViewError(ValueError):
+    """It carries the picture of why."""
+
+    def __init__(self, picture: Picture) -> None:
+        super().__init__("No view has that shape, and the picture shows why. reshape would copy.")
+        self.picture = picture
+
+
+def stand_in_for(tensor: torch.Tensor) -> torch.Tensor:
+    snapshot = Snapshot.of(tensor)
+    snapshot.require_in_storage()
+    if not isinstance(tensor, torch.Tensor) or tensor.is_quantized:
+        raise TypeError(
+            "explore applies plain torch operations: pass torch.from_numpy(array.copy()) for "
+            "a NumPy array, or tensor.int_repr() for a quantized tensor"
+        )
+    small = snapshot.slots <= MOST_VALUES
+    return stand_ins([tensor.detach()])[0] if small else snapshot.on_meta()
 
 
 @dataclass(frozen=True)
 class State:
     """A stand-in for the tensor so far, and the step that made it."""
 
+    name: str
     tensor: torch.Tensor
-    device: str  # of the user's tensor, whatever the stand-in's is
-    code: str = ""  # what follows the tensor's name, such as ".view(-1)"
-    copied: bool = False
+    picture: Picture
+    code: str = ""  # such as "y.view(-1)"
     remark: str = ""
-
-    @classmethod
-    def start(cls, tensor: torch.Tensor) -> "State":
-        snapshot = Snapshot.of(tensor)
-        snapshot.require_in_storage()
-        if not isinstance(tensor, torch.Tensor) or tensor.is_quantized:
-            raise TypeError(
-                "explore applies plain torch operations: pass torch.from_numpy(array.copy()) for "
-                "a NumPy array, or tensor.int_repr() for a quantized tensor"
-            )
-        small = snapshot.slots <= MOST_VALUES
-        stand_in = stand_ins([tensor.detach()])[0] if small else snapshot.on_meta()
-        return cls(stand_in, snapshot.storage.device)
-
-    def subject(self, name: str, copy_of: int | None = None) -> Subject:
-        subject = Subject.of(name, self.tensor, copy_of=copy_of)
-        storage = replace(subject.snapshot.storage, device=self.device)
-        return replace(subject, snapshot=replace(subject.snapshot, storage=storage))
 
     def suggestions(self) -> dict[str, str]:
         """Each operation, with arguments worth trying on this tensor."""
@@ -57,48 +61,43 @@ class State:
 
     def apply(self, operation: str, arguments: list[str]) -> "State":
         """The next state. An impossible choice raises ValueError with the reason."""
-        tensor = self.tensor
-        values: list[Any]
-        if operation == "slice":
-            index, code = _index(arguments[0])
-            method, values = "__getitem__", [index]
-        elif operation == "as_strided":
-            layout = self._checked_layout(*map(_numbers, arguments))
-            method, values = operation, [layout.shape, layout.strides, layout.offset]
-            code = f".as_strided({_listed(values)})"
-        elif operation == "contiguous":
-            method, values, code = operation, [], ".contiguous()"
-        elif operation in self.suggestions():
-            method, values = operation, list(_numbers(arguments[0])) or [()]
-            code = f".{operation}({_listed(values)})"
-            if operation == "transpose" and len(values) != 2:
-                raise ValueError("transpose swaps two dimensions: give two numbers, such as 0, 1")
+        code, tensor = self.name + self._code(operation, arguments), self.tensor
+        if tensor.numel() > MOST_VALUES:  # so that a copy of it takes no memory
+            tensor = Snapshot.of(tensor).on_meta()
+        names, expression = {self.name: tensor}, compiled(code)
+        trace, picture = filmed(lambda: eval(expression, dict(names)), names)
+        if is_refused_view(trace):
+            raise RefusedViewError(picture)
+        if not isinstance(trace.returned, torch.Tensor):
+            raise ValueError(f"torch refuses: {str(trace.error).splitlines()[0]}")
+        if trace.returned is tensor:
+            remark = "There was nothing to do, so torch returns the same tensor."
+        elif trace.outcome == "view":
+            remark = "A view of the same storage."
         else:
-            raise ValueError(f"explore has no operation {operation!r}")
-        try:
-            blocked = self._why_no_view(values) if method in ("view", "reshape") else None
-            if blocked and method == "view":
-                raise ValueError(f"No view has that shape: {blocked}. reshape would copy.")
-            copied = bool(blocked) or (method == "contiguous" and not tensor.is_contiguous())
-            if copied and tensor.numel() > MOST_VALUES:
-                tensor = Snapshot.of(tensor).on_meta()
-            result = getattr(tensor, method)(*values)
-        except (RuntimeError, IndexError, TypeError, OverflowError) as error:
-            raise ValueError(f"torch refuses: {str(error).splitlines()[0]}") from None
-        if copied:
-            because = f", because {blocked}" if blocked else ""
-            remark = (
-                f"A copy of {format_bytes(Snapshot.of(result).nbytes)} in new storage{because}."
-            )
-        elif method == "contiguous":
-            remark = "Already contiguous, so torch returns the same tensor."
-        else:
-            remark = "A view: the same storage, and nothing moved."
-        return State(result, self.device, code, copied, remark)
+            remark = f"A copy of {format_bytes(trace.returned.nbytes)} in new storage."
+        return State(self.name, trace.returned, picture, code, remark)
 
-    def _why_no_view(self, sizes: list[Any]) -> str | None:
-        shape = torch.empty(self.tensor.shape, dtype=torch.uint8, device="meta").view(*sizes).shape
-        return why_no_view(Layout.of(self.tensor), shape)
+    def _code(self, operation: str, arguments: list[str]) -> str:
+        """What follows the tensor's name. It is built from the numbers typed, never the text."""
+        if operation == "slice":
+            return _index(arguments[0])
+        if operation == "contiguous":
+            return ".contiguous()"
+        if operation == "as_strided":
+            layout = self._checked_layout(*map(_numbers, arguments))
+            return f".as_strided({_listed([layout.shape, layout.strides, layout.offset])})"
+        if operation not in self.suggestions():
+            raise ValueError(f"explore has no operation {operation!r}")
+        numbers, rank = _numbers(arguments[0]), self.tensor.dim()
+        if operation == "transpose" and len(numbers) != 2:
+            raise ValueError("transpose swaps two dimensions: give two numbers, such as 0, 1")
+        if operation == "permute" and len(numbers) != rank:
+            raise ValueError(
+                f"permute lists every dimension once: give {counted(rank, 'number')}, "
+                f"such as {self.suggestions()['permute'] or '()'}"
+            )
+        return f".{operation}({_listed(numbers) or '()'})"
 
     def _checked_layout(
         self, shape: tuple[int, ...], strides: tuple[int, ...], offset: tuple[int, ...]
@@ -126,24 +125,21 @@ def _numbers(typed: str) -> tuple[int, ...]:
         raise ValueError(f"Type whole numbers with commas, such as 2, 3; got {typed!r}.") from None
 
 
-def _index(typed: str) -> tuple[tuple[Any, ...], str]:
-    """A basic index and its code. Nothing typed is ever evaluated."""
+def _index(typed: str) -> str:
+    """The code of a basic index."""
 
-    def read(node: ast.expr | None) -> Any:
+    def is_basic(node: ast.expr | None) -> bool:
         if isinstance(node, ast.Slice):
-            return slice(read(node.lower), read(node.upper), read(node.step))
+            return all(map(is_basic, (node.lower, node.upper, node.step)))
         value = node and ast.literal_eval(node)
-        if type(value) is not int and value not in (None, ...):
-            raise ValueError
-        return value
+        return type(value) is int or value in (None, ...)
 
+    inside = typed.strip().removeprefix("[").removesuffix("]")
     try:
-        match ast.parse(
-            f"_[{typed.strip().removeprefix('[').removesuffix(']')}]", mode="eval"
-        ).body:
+        match ast.parse(f"_[{inside}]", mode="eval").body:
             case ast.Subscript(ast.Name(), index) as whole:
-                parts = index.elts if isinstance(index, ast.Tuple) else [index]
-                return tuple(map(read, parts)), ast.unparse(whole)[1:]
+                if all(map(is_basic, index.elts if isinstance(index, ast.Tuple) else [index])):
+                    return ast.unparse(whole)[1:]
     except (SyntaxError, ValueError, TypeError):
         pass
     raise ValueError(f"Type numbers, slices, ... or None, such as 1:, ::2; got {typed!r}.")

@@ -4,6 +4,7 @@ import sys
 
 from ..core.arrays import Array
 from ..pictures.drawing import draw
+from ..pictures.operations import draw_function
 from ..pictures.subject import Subject
 from .arguments import written_arguments
 from .player import Player
@@ -20,6 +21,8 @@ def walk(*tensors: Array, **named: Array) -> Player:
     >>> print(str(walk(y=x.t())).splitlines()[-1])
       y visits 0 → 3 → 1 → 4 → 2 → 5
     """
+    if len(tensors) == 1 and not named and callable(tensors[0]):
+        return Player(draw_function(tensors[0]))
     count = len(tensors) + len(named)
     if not 1 <= count <= _MOST_TENSORS:
         raise TypeError(

@@ -1,0 +1,130 @@
+"""Put the steps' scenes on one stage, where each strip keeps its place from step to step."""
+
+from collections.abc import Sequence
+
+from ...core.text import aligned
+from .. import svg
+from ..cells import slot_pitch
+from ..picture import Frame, Picture, Row, Track, Words
+from ..svg import Block
+from .refusal import needed_start, refusal_scene
+from .scenes import BETWEEN, GUTTER, Scene, Set, copy_scene, view_scene
+from .steps import Seen, Step
+from .writes import write_scene
+
+_LONGEST_CODE = 44
+_MOODS = {"view": "good", "new": "plain", "write": "plain"}
+
+
+def key_step(steps: Sequence[Step]) -> int:
+    """The step that the static picture shows: the last of the most eventful kind."""
+    weights = ["view", "new", "copy", "write", "refused", "error"]
+    return max(range(len(steps)), key=lambda at: (weights.index(steps[at].kind), at))
+
+
+def draw_film(steps: Sequence[Step], notes: Sequence[str]) -> Picture:
+    pitch = min(map(_pitch, steps))
+    scenes = {
+        at: _scene(Set(f"{at}", pitch), step, step is steps[-1]) for at, step in enumerate(steps)
+    }
+    first, key = steps[0], key_step(steps)
+    if first.kind == "view":  # it changes a layout, so show the layout that it starts from
+        caption = f"`{first.sources[0].name}`, before the first step."
+        scenes = {
+            -1: view_scene(Set("-1", pitch), first.sources[0], None, caption, False),
+            **scenes,
+        }
+
+    # The first frame is the static picture, so that there is something to learn before playing.
+    frames = [scenes[key].frames[0 if steps[key].kind == "view" else -1]]
+    for at, scene in scenes.items():
+        opening, others = scene.frames[0], " ".join(f"n{other}" for other in scenes if other != at)
+        hide, show = f"{others} {opening.hide}".strip(), f"n{at} {opening.show}".strip()
+        frames += [opening._replace(hide=hide, show=show), *scene.frames[1:]]
+    frames[0] = Frame(frames[0].caption)
+
+    chips = [_chip(steps, at, key) for at in range(len(steps))]
+    remarks = [Words([(note, "muted")]) for note in notes]
+    sentence = Words([(steps[key].sentence.replace("`", ""), "ink")])
+    return Picture(
+        "\n".join([*in_words(steps), *_storages(steps[key]), *notes]),
+        [chips, *_stage(scenes, key), *remarks],
+        [Track(frames)],
+        still=[chips, *_stage({key: scenes[key]}, key), sentence, *remarks],
+    )
+
+
+def in_words(steps: Sequence[Step]) -> list[str]:
+    """The point of a film, then each step with the layout that it gives."""
+    start, key = steps[0].sources[0], steps[key_step(steps)]
+    rows = [(start.name, "", str(start.layout))]
+    rows += [(s.text, s.kind, str(s.result.layout) if s.result else "") for s in steps]
+    table = [f"  {line}" for line in aligned(rows, left=3, gap=2)]
+    return [key.text, key.sentence.replace("`", ""), *table]
+
+
+def _storages(step: Step) -> list[str]:
+    """The strips of one step, as text."""
+    strips: list[tuple[str, Seen]] = [("storage", step.result or step.sources[0])]
+    if step.kind == "write" and step.result:
+        strips = [("before", step.sources[0]), ("after", step.result)]
+        if step.is_lost:
+            strips = [("original", step.sources[1]), ("copy", step.result)]
+    elif step.kind != "view" and step.result:
+        strips = [*(("old", source) for source in step.sources), ("new", step.result)]
+    rows = [[word, *(slot.label for slot in seen.slots)] for word, seen in strips]
+    if step.kind == "copy" and step.moves:
+        starts = [step.moves.get(to, ("-",))[-1] for to in range(len(rows[-1]) - 1)]
+        rows.append(["from slot", *map(str, starts)])
+    longest = max(map(len, rows))
+    rows.insert(0, ["position", *map(str, range(longest - 1))])
+    padded = [row + [""] * (longest - len(row)) for row in rows]
+    return ["", *(f"  {line}" for line in aligned(padded, gap=1))]
+
+
+def _pitch(step: Step) -> float:
+    counts = [len(seen.values) for seen in step.tensors]
+    if step.kind in ("copy", "new"):  # their sources lie side by side
+        counts.append(sum(counts[:-1]))
+    if step.blocked:
+        counts.append(needed_start(step.sources[0].layout, step.blocked[1]) + 1)
+    labels = [slot.label for seen in step.tensors for slot in seen.slots]
+    return slot_pitch(max(counts), labels, svg.WIDTH - GUTTER - BETWEEN * len(step.sources[1:]))
+
+
+def _scene(set_: Set, step: Step, is_last: bool) -> Scene:
+    if step.blocked:
+        return refusal_scene(set_, step, *step.blocked)
+    if step.kind == "view" or not step.result:
+        walks = is_last and step.kind == "view"
+        return view_scene(set_, step.sources[0], step.result, step.sentence, walks)
+    return (write_scene if step.kind == "write" else copy_scene)(set_, step, step.result)
+
+
+def _stage(scenes: dict[int, Scene], shown: int) -> list[Row]:
+    """The scenes on top of each other, all hidden but one."""
+
+    def overlay(blocks: list[Block]) -> Block:
+        pairs = zip(scenes, blocks, strict=True)
+        markup = "".join(svg.part(f"n{at}", block.markup, at != shown) for at, block in pairs)
+        return Block(markup, max(b.width for b in blocks), max(b.height for b in blocks))
+
+    left, right, storage, above, _ = zip(*scenes.values(), strict=True)
+    strips = overlay([*storage])
+    panels = [panel for panel in (overlay([*left]), overlay([*right])) if panel.width]
+    return [panels, Block(strips.at(0, max(above)), strips.width, strips.height + max(above))]
+
+
+def _chip(steps: Sequence[Step], at: int, shown: int) -> Block:
+    """A step's code and outcome, underlined while it is on show."""
+    code = steps[at].text
+    for earlier in reversed(steps[:at]):
+        if code.startswith((f"{earlier.text}.", f"{earlier.text}[")):
+            code = code.removeprefix(earlier.text)
+            break
+    code = code if len(code) <= _LONGEST_CODE else code[: _LONGEST_CODE - 3] + "..."
+    words = svg.paragraph([(code, "ink")], 14, bold=True)
+    pill = svg.pill(steps[at].kind, _MOODS.get(steps[at].kind, "warn"))
+    width = words.width + 6 + pill.width
+    line = svg.part(f"n{at}", svg.path(f"M0 25H{width}", "ink", 2), at != shown) * (len(steps) > 1)
+    return Block(words.markup + pill.at(words.width + 6, 0) + line, width, 26)

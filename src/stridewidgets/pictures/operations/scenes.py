@@ -1,0 +1,147 @@
+"""One step as a scene: two tensors over their storages, drawn as the step leaves them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from ...core.text import marked_up
+from .. import svg
+from ..arcs import draw_arcs
+from ..cells import Cell, Strip, draw_strip
+from ..grid import draw_grid
+from ..headings import layout_spans
+from ..palette import GREY, TONES, dim_tone
+from ..picture import Frame
+from ..svg import Block
+from .steps import Seen, Step
+
+GUTTER = 64  # for the word in front of a strip
+BETWEEN = 14  # storages side by side
+DROP = 46  # from one strip's positions to the next strip
+_LONGEST_TITLE = 38
+NOTHING = Block("", 0, 0)
+
+
+class Scene(NamedTuple):
+    left: Block
+    right: Block
+    storage: Block  # its first strip starts at y = 0
+    above: float  # the room that it takes over that strip
+    frames: list[Frame]
+
+
+class NoRoomError(Exception):
+    """A tensor has no grid that fits."""
+
+
+@dataclass(frozen=True)
+class Set:
+    """Draws a scene's parts. Their keys are `a` and `b` for grids, `s` and `t` for strips."""
+
+    prefix: str
+    pitch: float
+
+    def key(self, part: str, *children: int) -> str:
+        return " ".join(f"{self.prefix}{part}.{at}" for at in children) or self.prefix + part
+
+    def readers(self, part: str, seen: Seen, position: int) -> list[str]:
+        """The cells of a grid that read one slot."""
+        return [self.key(part, at) for at, read in enumerate(seen.positions) if read == position]
+
+    def panel(self, part: str, seen: Seen) -> Block:
+        layout, name = seen.layout, seen.name
+        grid = NOTHING
+        if layout.numel:
+            grid = draw_grid(layout.shape, seen.cells, self.key(part), seen.dims) or NOTHING
+            if grid is NOTHING:
+                raise NoRoomError
+        title = name if len(name) <= _LONGEST_TITLE else "..." + name[3 - _LONGEST_TITLE :]
+        lines = [
+            *layout_spans(layout),
+            *([[("dims    ", "muted"), *svg.by_dimension(seen.dims)]] if seen.dims else []),
+        ]
+        heading = svg.paragraph([(title, "ink")], 13, bold=True)
+        return svg.stack([svg.stack([heading, *map(svg.paragraph, lines)]), grid], 2)
+
+    def strip(self, part: str, cells: Sequence[Cell]) -> Strip:
+        return draw_strip(cells, self.key(part), pitch=self.pitch)
+
+
+def labelled(word: str, block: Block) -> Block:
+    label = svg.text(0, 18, word, "muted")
+    return Block(label + block.at(GUTTER, 0), GUTTER + block.width, max(block.height, 24))
+
+
+def read_slots(seen: Seen) -> list[Cell]:
+    """A tensor's storage, hollow where the tensor does not read it."""
+    read = set(seen.positions)
+    return [Cell(label, fill * (at in read)) for at, (label, fill) in enumerate(seen.slots)]
+
+
+def view_scene(set_: Set, source: Seen, result: Seen | None, caption: str, walks: bool) -> Scene:
+    """The last of the two tensors has its path drawn and, if `walks`, played."""
+    seen, part = (result, "b") if result else (source, "a")
+    positions, strip = seen.positions, set_.strip("s", read_slots(seen))
+    indices = [*map(seen.layout.index_at, range(len(positions)))]
+    dims = [[a == b for a, b in zip(*pair, strict=True)].index(False) for pair in pairwise(indices)]
+    floor = strip.block.height
+    arcs = draw_arcs(positions, [*map(dim_tone, dims)], set_.key("h"), set_.pitch, floor)
+    frames = [Frame(marked_up(caption))]
+    for at, position in enumerate(positions if walks else []):
+        hop = f"a hop of {position - positions[at - 1]:+}" if at else "the offset"
+        words = f"Index `{indices[at]}` reads slot {position}: {hop}."
+        lit = [set_.key(part, at), set_.key("s", position), set_.key("h", at - 1)]
+        frames.append(Frame(marked_up(words), lit=" ".join(lit[: 2 + (at > 0)])))
+    storage = Block(strip.block.markup + arcs.markup, strip.block.width, floor + arcs.below)
+    right = set_.panel("b", result) if result else NOTHING
+    return Scene(set_.panel("a", source), right, labelled("storage", storage), arcs.above, frames)
+
+
+def copy_scene(set_: Set, step: Step, result: Seen) -> Scene:
+    """The old storages over the new one, with a line for each value whose source is known."""
+    olds = [set_.strip(f"s{at or ''}", read_slots(seen)) for at, seen in enumerate(step.sources)]
+    lefts = [0, *accumulate(old.block.width + BETWEEN for old in olds)]
+    upper, new = svg.flow([old.block for old in olds], BETWEEN, 0), set_.strip("t", result.slots)
+    links, frames = [], []
+    for count, (to, (source, start)) in enumerate(step.moves.items()):
+        label, fill = result.slots[to]
+        links.append(link(lefts[source] + olds[source].x(start), new.x(to), upper.height, fill))
+        old, slot = set_.key(f"s{source or ''}", start), set_.key("t", to)
+        line, cells = set_.key("l", count), set_.readers("b", result, to)
+        read = set_.readers("a", step.sources[0], start) if source == 0 else []
+        words = f"{count + 1} of {len(step.moves)}: old slot {start} is copied to new slot {to}."
+        frames.append(
+            Frame(
+                words,
+                lit=" ".join([old, slot, line, *read, *cells]),
+                show=line,
+                paint=[(" ".join([slot, *cells]), label, fill)],
+                move=[(old, slot)],
+            )
+        )
+    if frames:
+        filled = " ".join(frame.paint[0][0] for frame in frames)
+        hide = set_.key("l", *range(len(links)))
+        frames.insert(
+            0, Frame("Torch allocates a new storage.", hide=hide, paint=[(filled, "", "")])
+        )
+    storage = two_rows(set_, ("old", "new"), upper, new.block, links)
+    frames.append(Frame(marked_up(step.sentence)))
+    return Scene(set_.panel("a", step.sources[0]), set_.panel("b", result), storage, 0, frames)
+
+
+def link(start: float, end: float, top: float, fill: str) -> str:
+    middle, stroke = top + DROP / 2, TONES["rule"] if fill == GREY else fill
+    return (
+        f"<path d='M{start:.4g} {top + 1}C{start:.4g} {middle:g} {end:.4g} {middle:g} "
+        f"{end:.4g} {top + DROP}' fill='none' stroke='{stroke}' stroke-width='2'/>"
+    )
+
+
+def two_rows(
+    set_: Set, words: tuple[str, str], upper: Block, lower: Block, links: Sequence[str]
+) -> Block:
+    rows = svg.stack([labelled(words[0], upper), labelled(words[1], lower)], DROP if links else 8)
+    trail = Block(f"<g data-k='{set_.key('l')}' class='trail'>{''.join(links)}</g>", 0, 0)
+    return rows._replace(markup=trail.at(GUTTER, 0) + rows.markup)

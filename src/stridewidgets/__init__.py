@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .core.layout import Layout as Layout
     from .core.sharing import shares_memory as shares_memory
     from .course import exercise as exercise
+    from .course import progress as progress
     from .diagnosis.copies import find_copies as find_copies
     from .diagnosis.explaining import explain as explain
     from .diagnosis.layout_check import check_layouts as check_layouts
@@ -38,6 +39,7 @@ _HOMES = {
     "explore": "widgets.explore",
     "find_copies": "diagnosis.copies",
     "predict": "widgets.predict",
+    "progress": "course",
     "shares_memory": "core.sharing",
     "sweep": "timing",
     "timing_panel": "widgets.timing_panel",

@@ -1,8 +1,11 @@
 """The course's exercises: one file a lesson, each from easy to hard."""
 
+from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 
 from ..exercises import Exercise
+from ..exercises.progress import Progress, read_progress
 from . import (
     aliasing,
     checkpoint,
@@ -29,7 +32,11 @@ BY_LESSON = {
     9: stride_tricks.EXERCISES,
     10: hidden_copies.EXERCISES,
 }
-COURSE = {each.name: each for lesson in BY_LESSON.values() for each in lesson}
+COURSE = {
+    each.name: replace(each, _reached_by=f'sw.exercise("{each.name}")')
+    for lesson in BY_LESSON.values()
+    for each in lesson
+}
 
 
 def exercise(name: str) -> Exercise:
@@ -44,3 +51,14 @@ def exercise(name: str) -> Exercise:
         choices = get_close_matches(name, COURSE) or COURSE
         raise ValueError(f"there is no exercise {name!r}: try {', '.join(choices)}")
     return COURSE[name]
+
+
+def progress(folder: str | Path = ".") -> Progress:
+    """Which exercises have passed in the notebooks saved in a folder, and which one is next.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as empty:
+    ...     progress(empty).next
+    'slice-strides'
+    """
+    return read_progress(Path(folder).expanduser(), BY_LESSON)

@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from ..core.snapshots import Snapshot
 from ..core.wording import format_bytes, why_not_contiguous
+from ..diagnosis.explaining.steps import step_of
+from .feedback import full_stop
 from .trial import Output
+from .values import dtype_fault
 
 
 def _view(wanted: Output, given: Output) -> str | None:
@@ -14,11 +17,18 @@ def _view(wanted: Output, given: Output) -> str | None:
         place = f"the storage of `{given.home}`" if given.home else "new storage"
         return (
             f"The values are right, but they are in {place}, and here they can be a view of "
-            f"`{wanted.home}`.\n{given.trial.why_copied}"
+            f"`{wanted.home}`.\n{_why_new(given)}"
         )
     if given.layout.offset != wanted.layout.offset:
         return f"The offset is {given.layout.offset}, and should be {wanted.layout.offset}."
     return _strides(wanted, given)
+
+
+def _why_new(given: Output) -> str:
+    value = given.trial.trace.ledger.value_of(given.tensor)
+    if not (value and (maker := value.memory.maker)):
+        return ""
+    return full_stop(f"`{maker.call.text}`: {step_of(maker.call).reason}")
 
 
 def _strides(wanted: Output, given: Output) -> str | None:
@@ -57,4 +67,5 @@ LAYOUT_DEMANDS: dict[str, Callable[[Output, Output], str | None]] = {
     "contiguous": _contiguous,
     "own": _own,
     "compact": _compact,
+    "dtype": lambda wanted, given: dtype_fault(wanted.tensor, given.tensor),
 }

@@ -1,14 +1,26 @@
 """What a learner is told about an answer."""
 
 import re
-from dataclasses import dataclass
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote
 
-from ..pictures import svg
+from ..core.text import marked_up, safe
+
+RIGHT, WRONG, WAITING = "#2e9e66", "#d9662e", "#8b93a3"
 
 
 def full_stop(words: str) -> str:
     """End with one full stop. Torch's own messages come with one or without."""
     return words.rstrip().removesuffix(".") + "."
+
+
+def link(words: str, place: str) -> str:
+    """HTML for a link to `notebook.ipynb#A heading`, with the anchor that Jupyter gives it."""
+    notebook, mark, heading = place.partition("#")
+    anchor = quote(heading.replace(" ", "-"), safe="?/:@!$&'()*+,;=")
+    return f'<a href="{safe(quote(notebook) + mark + anchor)}">{marked_up(words)}</a>'
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +30,9 @@ class Feedback:
     passed: bool
     text: str
     picture: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)  # where some words of the text lead
+    is_blank: bool = False  # nothing was attempted
+    page: str = ""  # HTML that stands in for all this where there is no kernel
 
     def __bool__(self) -> bool:
         return self.passed
@@ -25,16 +40,26 @@ class Feedback:
     def __repr__(self) -> str:
         return self.text
 
-    def _repr_html_(self) -> str | None:
-        if not self.picture:
-            return None
-        lines = (
-            re.sub("`(.+?)`", r"<code>\1</code>", svg.safe(line)) for line in self.text.split("\n")
+    def _repr_html_(self) -> str:
+        # An untrusted notebook keeps inline styles and <img>, and strips <style> and <svg>.
+        verdict, *details = map(marked_up, self.text.split("\n"))
+        words = "<br>".join([verdict if self.is_blank else f"<b>{verdict}</b>", *details])
+        for label, place in self.links.items():
+            words = words.replace(marked_up(label), link(label, place))
+        edge = WAITING if self.is_blank else RIGHT if self.passed else WRONG
+        return self.page or (
+            '<div class="sw-feedback tex2jax_ignore mathjax_ignore" style="max-width:56em">'
+            f'<div style="border-left:4px solid {edge};padding-left:10px;line-height:1.6;'
+            f'overflow-wrap:anywhere">{words}</div>{_image(self.picture)}</div>'
         )
-        verdict, *details = lines
-        words = "<br>".join([f"<b>{verdict}</b>", *details])
-        edge = f"border-left:4px solid {'#2e9e66' if self.passed else '#d9662e'};padding-left:10px"
-        return (
-            f'<div class="sw-feedback tex2jax_ignore mathjax_ignore" style="max-width:840px">'
-            f'<p style="{edge};line-height:1.6">{words}</p>{self.picture}</div>'
-        )
+
+
+def _image(svg: str) -> str:
+    """It scrolls in a narrow window, since shrinking would make its labels unreadable."""
+    if not (label := re.search('aria-label="(.*?)"', svg)):
+        return ""
+    source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+    return (
+        f'<div style="overflow:auto;margin-top:8px" tabindex="0"><img alt="{label[1]}" '
+        f'style="max-width:none" src="{source}"></div>'
+    )

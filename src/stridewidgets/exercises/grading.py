@@ -7,14 +7,14 @@ import torch
 
 from ..core.layout import Layout
 from ..core.snapshots import Snapshot
-from ..core.wording import format_bytes
 from .demands import LAYOUT_DEMANDS
 from .feedback import full_stop
+from .frugality import waste
 from .trial import Output, Trial, same_slots
-from .values import described, dtype_fault, plain_fault, tensor_fault
+from .values import described, plain_fault, tensor_fault
 
 Demand: TypeAlias = str | Callable[[torch.Tensor], str | None]
-DEMAND_NAMES = (*LAYOUT_DEMANDS, "dtype", "frugal")
+DEMAND_NAMES = (*LAYOUT_DEMANDS, "frugal")
 
 
 class Fault(NamedTuple):
@@ -23,55 +23,47 @@ class Fault(NamedTuple):
     input: str | None = None  # or which argument, if a write went wrong
 
 
-def first_fault(wanted: Trial, given: Trial, demands: Sequence[Demand]) -> Fault | None:
-    return next((fault for fault in _faults(wanted, given, demands) if fault.reason), None)
+def first_fault(
+    wanted: Trial, given: Trial, demands: Sequence[Demand], without: Sequence[str] = ()
+) -> Fault | None:
+    faults = _faults(wanted, given, demands, without)
+    return next((fault for fault in faults if fault.reason), None)
 
 
-def same_behaviour(one: Trial, other: Trial, in_layout: bool) -> bool:
-    """Did two functions go the same way, however they were spelled?"""
-    if one.error or other.error:
-        return repr(one.error) == repr(other.error)
-    if in_layout and _homes(one) != _homes(other):
-        return False
-    return not any(
-        first_fault(first, second, ["strides"] if in_layout else [])
-        for first, second in [(one, other), (other, one)]
-    )
-
-
-def _homes(trial: Trial) -> list[str | None]:
-    return [output.home for output in trial.outputs]
-
-
-def _faults(wanted: Trial, given: Trial, demands: Sequence[Demand]) -> Iterator[Fault]:
+def _faults(
+    wanted: Trial, given: Trial, demands: Sequence[Demand], without: Sequence[str]
+) -> Iterator[Fault]:
     """The most basic first. Each check counts on those before it having passed."""
+
+    def of_result(at: int, reason: str | None) -> Fault:
+        which = f"Result {at + 1} of {len(pairs)} is wrong. " * (len(pairs) > 1)
+        return Fault(reason and which + reason, at)
+
     yield Fault(_error_fault(given))
     yield Fault(_result_fault(wanted, given))
     pairs = list(enumerate(zip(wanted.outputs, given.outputs, strict=False)))
     for at, (right, yours) in pairs:
-        if "dtype" in demands:
-            yield Fault(dtype_fault(right.tensor, yours.tensor), at)
-        yield Fault(_unreadable(yours) or tensor_fault(right.tensor, yours.tensor), at)
+        yield of_result(at, _unreadable(yours) or tensor_fault(right.tensor, yours.tensor))
     for name in wanted.inputs:
         yield Fault(_input_fault(wanted, given, name), input=name)
+        yield Fault(_gradient_fault(wanted, given, name))
     for at, (right, yours) in pairs:
         for demand in demands:
             if callable(demand):
-                yield Fault(demand(yours.tensor), at)
+                yield of_result(at, demand(yours.tensor))
             elif demand in LAYOUT_DEMANDS:
-                yield Fault(LAYOUT_DEMANDS[demand](right, yours), at)
+                yield of_result(at, LAYOUT_DEMANDS[demand](right, yours))
+    yield Fault(_shortcut(given, without))
     if "frugal" in demands:
-        yield Fault(_copy_fault(wanted, given) or _temporary_fault(wanted, given))
+        yield Fault(waste(wanted, given))
 
 
 def _error_fault(given: Trial) -> str | None:
     if given.error is None:
         return None
-    raised = f"raised {type(given.error).__name__}"
-    for step in given.explanation.steps[-1:]:
-        if step.outcome == "error":
-            return full_stop(f"`{step.call}` {raised}: {step.reason}")
-    return f"Your function {raised}: {given.error}"
+    failed = given.trace.failed
+    culprit = f"`{failed.call.text}`" if failed else "Your function"
+    return full_stop(f"{culprit} raised {type(given.error).__name__}: {given.explanation.reason}")
 
 
 def _result_fault(wanted: Trial, given: Trial) -> str | None:
@@ -109,22 +101,26 @@ def _input_fault(wanted: Trial, given: Trial, name: str) -> str | None:
     )
 
 
-def _copy_fault(wanted: Trial, given: Trial) -> str | None:
-    copied, why = given.copied
-    if not copied or (extra := copied - wanted.copied[0]) <= 0:
+def _gradient_fault(wanted: Trial, given: Trial, name: str) -> str | None:
+    try:
+        right = wanted.gradient(name)
+    except RuntimeError:  # the reference has run its own backward pass, and freed the graph
         return None
-    return f"The values are right, but {format_bytes(extra)} are copied needlessly.\n{why}"
+    if right is None:
+        return None
+    try:
+        yours = given.gradient(name)
+    except RuntimeError as error:
+        return full_stop(f"The values are right, but the backward pass fails: {error}")
+    if yours is None:
+        return f"The result is cut off from `{name}` in autograd, so no gradient reaches it."
+    reason = tensor_fault(right, yours)
+    return reason and f"The result is right, but the gradient for `{name}` is not. {reason}"
 
 
-def _temporary_fault(wanted: Trial, given: Trial) -> str | None:
-    """`x + 0` and a broadcast product cost what a copy does, though neither is called one."""
-    needed = max((made.nbytes for made in wanted.allocated), default=0)
-    for made in given.allocated:
-        if made.nbytes > needed and not made.reduces:
-            limit = f"nothing over {format_bytes(needed)}" if needed else "no new tensor"
-            return (
-                f"The values are right, but `{made.operation}` allocates a {made.shape} tensor of "
-                f"{format_bytes(made.nbytes)}, which costs as much as a copy. "
-                f"The task needs {limit}."
-            )
-    return None
+def _shortcut(given: Trial, without: Sequence[str]) -> str | None:
+    ops = given.trace.ops if without else ()
+    used = [f"`{op.call.text}`" for op in ops if op.name in without or op.call.name in without]
+    if "numpy" in without and given.trace.has_numpy:
+        used.append("NumPy")
+    return f"The values are right, but the task is to do without {used[0]}." if used else None

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 
-from ..core.arrays import Array
+from ..core.arrays import ARRAYS, Array
 from ..core.layout import Layout
-from ..core.sharing import shares_memory
-from ..core.snapshots import Snapshot
+from ..core.memory import pooled, same_memory
+from ..core.recording import Trace, record
+from ..core.snapshots import Snapshot, Storage
 from ..core.stand_ins import stand_ins
-from ..diagnosis.copies import find_copies
-from ..diagnosis.explaining import Explanation, explain
-from .allocations import Allocation, allocations
-from .feedback import full_stop
+from ..core.trace import Op, Value
+from ..diagnosis.explaining import Explanation, explanation_of
+from .samples import noise
 from .values import close
 
 
@@ -26,26 +25,28 @@ class Trial:
     case: Mapping[str, Any]  # the arguments as the exercise gave them, never handed out
     inputs: Mapping[str, Array]  # stand-ins for the tensors among them, as the call left them
     memory: Mapping[str, Array]  # for each of those, every slot of the storage that it began in
-    result: Any = None
-    error: Exception | None = None
+    trace: Trace
+    result: Any
 
     @classmethod
     def run(cls, function: Callable[..., Any], case: Mapping[str, Any]) -> "Trial":
-        arguments = dict(zip(case, stand_ins([*case.values()]), strict=True))
-        inputs = {
-            name: value
-            for name, value in arguments.items()
-            if isinstance(value, torch.Tensor | np.ndarray)
-        }
-        memory = {name: every_slot(value) for name, value in inputs.items()}
-        try:
+        def call() -> Any:
             result = function(*arguments.values())
             result = tuple(result) if isinstance(result, Iterator) else result
             for slots in memory.values():
                 Snapshot.of(slots).require_in_storage()
-        except Exception as error:
-            return cls(function, case, inputs, memory, error=error)
-        return cls(function, case, inputs, memory, result)
+            return result
+
+        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            arguments = dict(zip(case, stand_ins([*case.values()]), strict=True))
+            inputs = {name: x for name, x in arguments.items() if isinstance(x, ARRAYS)}
+            memory = {name: every_slot(x) for name, x in inputs.items()}
+            trace = record(call, variables=arguments)
+        return cls(function, case, inputs, memory, trace, trace.returned)
+
+    @property
+    def error(self) -> Exception | None:
+        return self.trace.error
 
     @cached_property
     def outputs(self) -> list["Output"]:
@@ -55,39 +56,26 @@ class Trial:
             return []
         return [Output(self, part) for part in parts]
 
+    @cached_property
+    def explanation(self) -> Explanation:
+        return explanation_of(self.trace)
+
     def wrote_to(self, name: str) -> bool:
         return not same_slots(every_slot(self.case[name]), self.memory[name])
 
-    @cached_property
-    def explanation(self) -> Explanation:
-        return explain(self._again())
+    def read_by(self, op: Op) -> dict[str, Value]:
+        """The operands of an op that live in an argument's memory, by that argument's name."""
+        read = [value for value in op.inputs if value not in op.targets]
+        return {value.memory.name: value for value in read if value.memory.name in self.inputs}
 
-    @cached_property
-    def allocated(self) -> list[Allocation]:
-        return allocations(self._again())
-
-    @cached_property
-    def copied(self) -> tuple[int, str]:
-        """The bytes that the call copies, and the reason for one of the copies."""
-        # explain sees cat and indexing, and find_copies sees inside operations such as matmul.
-        call = self._again()
-        with find_copies() as report:
-            call()
-        if report.nbytes <= self.explanation.nbytes:
-            return self.explanation.nbytes, self.why_copied
-        largest = report.copies[0]
-        return report.nbytes, f"`{largest.operation}` makes a hidden copy: {largest.reason}."
-
-    @property
-    def why_copied(self) -> str:
-        steps = self.explanation.steps
-        copying = [step for step in steps if step.nbytes] or [
-            s for s in steps if s.outcome == "new"
-        ]
-        return full_stop(f"`{copying[0].call}`: {copying[0].reason}") if copying else ""
-
-    def _again(self) -> Callable[[], Any]:
-        return partial(self.function, *stand_ins([*self.case.values()]))
+    def gradient(self, name: str) -> torch.Tensor | None:
+        """What reaches an argument from a fixed, uneven gradient for each result."""
+        x = self.inputs[name]
+        results = [output.tensor for output in self.outputs if output.tensor.requires_grad]
+        if not (results and isinstance(x, torch.Tensor) and x.requires_grad):
+            return None
+        incoming = [noise(*result.shape).to(result) for result in results]
+        return torch.autograd.grad(results, x, incoming, retain_graph=True, allow_unused=True)[0]
 
 
 @dataclass(frozen=True)
@@ -98,14 +86,16 @@ class Output:
     tensor: torch.Tensor
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.tensor)
+    def home(self) -> str | None:
+        """The input in whose memory it lives, if there is one."""
+        own, homes = Storage.of(self.tensor), self.trial.memory.items()
+        return next((name for name, slots in homes if same_memory(Storage.of(slots), own)), None)
 
     @cached_property
-    def home(self) -> str | None:
-        """The input in whose storage it lives, if there is one."""
-        homes = self.trial.memory.items()
-        return next((name for name, slots in homes if shares_memory(slots, self.tensor)), None)
+    def layout(self) -> Layout:
+        """Its offset counts from the start of its home, even after a trip through NumPy."""
+        beside = [self.trial.memory[self.home]] if self.home else []
+        return pooled([self.tensor, *beside])[0].snapshot.layout
 
 
 def every_slot(value: Array) -> Array:

@@ -38,8 +38,6 @@ def tensor_fault(wanted: torch.Tensor, given: torch.Tensor) -> str | None:
         return f"The shape is {tuple(given.shape)}, and should be {tuple(wanted.shape)}."
     if given.device != wanted.device:
         return f"The device is {given.device}, and should be {wanted.device}."
-    if wanted.requires_grad and not given.requires_grad:
-        return "The result is cut off from autograd, so no gradient would reach the input."
     try:
         common = torch.promote_types(wanted.dtype, given.dtype)
     except RuntimeError:  # quantized and 8-bit floats compare with nothing else
@@ -66,23 +64,29 @@ def close(wanted: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
 
 def plain_fault(wanted: Any, given: Any) -> str | None:
     """What is wrong with a plain answer, without saying what is right."""
-    wanted, given = _plain(wanted), _plain(given)
-    if _same(wanted, given):
+    wanted, given = plain(wanted), plain(given)
+    if is_same(wanted, given):
         return None
     if isinstance(wanted, dict):
-        if not isinstance(given, dict) or set(given) != set(wanted):
-            return f"The answer should be a dict with the keys {', '.join(map(repr, wanted))}."
+        if reason := key_fault(wanted, given):
+            return reason
         verdicts: dict[str, list[str]] = {"Right": [], "Not right": [], "Still blank": []}
         for key, value in given.items():
-            verdict = "Right" if _same(wanted[key], value) else "Not right"
+            verdict = "Right" if is_same(wanted[key], value) else "Not right"
             verdicts["Still blank" if is_blank(value) else verdict].append(f"`{key}`")
         return " ".join(f"{name}: {', '.join(keys)}." for name, keys in verdicts.items() if keys)
-    if _kind(given) != _kind(wanted):
-        return f"The answer should be {_kind(wanted)}, but it is {described(given)}."
+    if kind_of_answer(given) != kind_of_answer(wanted):
+        return f"The answer should be {kind_of_answer(wanted)}, but it is {described(given)}."
     return f"{brief(given)} is not right."
 
 
-def _plain(value: Any) -> Any:
+def key_fault(wanted: Mapping[Any, Any], given: Any) -> str | None:
+    if isinstance(given, Mapping) and set(given) == set(wanted):
+        return None
+    return f"The answer should be a dict with the keys {', '.join(map(repr, wanted))}."
+
+
+def plain(value: Any) -> Any:
     """One spelling for lists, tuples, sizes, arrays and tensors, and for words in any case."""
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
         try:
@@ -90,21 +94,28 @@ def _plain(value: Any) -> Any:
         except RuntimeError:  # a meta or sparse tensor has no list of values
             return object()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return tuple(map(_plain, value))
+        return tuple(map(plain, value))
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _same(wanted: Any, given: Any) -> bool:
+def is_same(wanted: Any, given: Any) -> bool:
+    wanted, given = plain(wanted), plain(given)
+    if isinstance(wanted, dict):
+        return not key_fault(wanted, given) and all(is_same(wanted[k], given[k]) for k in wanted)
+    if isinstance(wanted, tuple) and isinstance(given, tuple):
+        return len(wanted) == len(given) and all(map(is_same, wanted, given))
     if isinstance(wanted, float) and isinstance(given, int | float):
         return isclose(wanted, given, rel_tol=1e-4)
     return bool(wanted == given)
 
 
-def _kind(value: Any) -> str:
+def kind_of_answer(value: Any) -> str:
     if isinstance(value, tuple):
         return f"a tuple of length {len(value)}"
     if isinstance(value, bool):
         return "True or False"
+    if isinstance(value, str):
+        return "a word"
     return "a number" if isinstance(value, int | float) else f"a {type(value).__name__}"

@@ -75,6 +75,11 @@ def test_svg_that_cannot_be_drawn_is_saved_as_it_is(svg):
     assert saved({**VIEW, SVG: svg}).data == {SVG: svg}
 
 
+def test_twin_scrolls_if_its_original_does():
+    picture = shown({SVG: square()}, **{OURS: True, SVG: {"unconfined": True}})
+    assert save(picture).cells[0].outputs[0].metadata[PNG] == {"unconfined": True, "width": 30}
+
+
 def test_existing_png_is_kept():
     assert saved({SVG: square(), PNG: "AAAA"}).data[PNG] == "AAAA"
 

@@ -73,7 +73,7 @@ def _still(output: dict[str, Any]) -> None:
     metadata.pop(WIDGET_VIEW, None)
     if SVG in data and PNG not in data and (twin := _rasterise("".join(data[SVG]))):
         data[PNG], width = twin
-        metadata[PNG] = {"width": width}  # with no height, it shrinks in a narrow window
+        metadata[PNG] = {**metadata.get(SVG, {}), "width": width}
 
 
 @lru_cache(maxsize=256)  # every autosave brings the same pictures again

@@ -102,6 +102,7 @@ def test_no_copy_is_offered_for_a_view_that_may_be_written_to(how, code):
         ("torch.from_numpy(array[:, ::-1])", "dim 1 of the array has stride -1"),
         ("x[::-1]", "torch.flip"),
         ("grid = np.broadcast_to(array[0], (3, 4))\ngrid[0, 2] = 7", "grid.copy()"),
+        ("sha256(np.ones((2, 3)).T)", "is gone"),
         ("sha256(array.T)", "array.T is not contiguous"),
         ("draw_on(t.numpy())", "np.ascontiguousarray"),
         ("save({'w': x.t()})", "is not contiguous: dense, reordered"),
@@ -191,6 +192,14 @@ def test_a_temporary_that_is_gone_is_not_guessed_at():
     assert "The tensor is gone" in words(explanation) and names["x"][0, 0] == 1
 
 
+def test_a_subclass_is_followed_like_any_tensor():
+    class Image(torch.Tensor):
+        pass
+
+    explanation = explained("x.t().view(-1)", {"x": torch.zeros(3, 4).as_subclass(Image)})
+    assert (explanation.culprit.call, explanation.fixes[0].code) == ("x.t()", "x.t().reshape(-1)")
+
+
 def test_a_librarys_code_is_never_edited():
     names = fresh_names() | {"p": nn.Parameter(torch.ones(3, 4).t())}
     for how in (explained, caught):
@@ -206,6 +215,7 @@ def test_a_librarys_code_is_never_edited():
         "{}['k']",
         "x[0] = new",
         "None.shape",
+        "[t].contiguous()",
         "w.register_hook(lambda g: 1 / 0)\nw.sum().backward()",
     ],
 )
@@ -213,8 +223,9 @@ def test_an_error_that_is_not_about_layout_keeps_its_traceback(code):
     explanation = explained(code, fresh_names())
     assert str(explanation.error).split()[0] in str(explanation)
     assert (explanation.fixes, explanation.notes, explanation.culprit) == ((), (), None)
-    innermost = traceback.extract_tb(explanation.error.__traceback__)[-1]
-    assert f"{innermost.filename.rpartition('/')[2]}:{innermost.lineno}" in str(explanation)
+    frames = traceback.extract_tb(explanation.error.__traceback__)
+    *_, innermost = (frame for frame in frames if frame.filename.startswith("example"))
+    assert f"{innermost.filename}:{innermost.lineno}" in str(explanation)
 
 
 def test_an_error_that_was_never_raised_is_quoted():

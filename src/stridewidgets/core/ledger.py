@@ -20,6 +20,7 @@ class Ledger:
     def __init__(self) -> None:
         self._blocks: dict[int, Block] = {}
         self._values: dict[int, Value] = {}
+        self._latest: dict[int, Value] = {}
         self.strangers_are_new: bool | None = False  # said of foreign memory not met before
 
     def value_of(self, tensor: Any, op: Op | None = None) -> Value | None:
@@ -40,12 +41,16 @@ class Ledger:
         block = self._blocks.get(id(owner))
         if block is None or block.owner() is not owner or block.address != address:
             block = self._blocks[id(owner)] = self._new_block(tensor, owner, address, op)
-        elif op is None and (known := self._values.get(id(tensor))) and known.block is block:
-            same = known.shape == shape and known.strides == strides and known.offset == offset
-            if same and known.dtype == tensor.dtype:
-                return known
+        elif op is None:
+            known = self._values.get(id(tensor))
+            if type(tensor) not in _PLAIN and not (known and known.block is block):
+                known = self._latest.get(id(owner))  # a subclass wraps what each op returned
+            if known and known.block is block and known.dtype == tensor.dtype:
+                is_same = known.strides == strides and known.offset == offset
+                if is_same and known.shape == shape:
+                    return known
         value = Value(block, (*shape,), strides, offset, tensor.dtype, op)
-        self._values[id(tensor)] = value
+        self._values[id(tensor)] = self._latest[id(owner)] = value
         return value
 
     def _new_block(self, tensor: Any, owner: Any, address: int, op: Op | None) -> Block:

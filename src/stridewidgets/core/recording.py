@@ -221,7 +221,8 @@ def _enter(arrays: list[tuple[Any, str, bool]], ledger: Ledger) -> None:
 def _rounds(call: Call) -> Iterator[Call]:
     """Torch does not say where a call ends, so the rounds of a loop arrive as one. They repeat."""
     period = len(call.ops)
-    if period > 1 and call.site.in_loop:
+    # A library's loops cannot be seen, but a row of like writes is one, as in an optimizer.
+    if period > 1 and (call.site.in_loop or (call.ops[-1].targets and call.site.node is None)):
         codes: dict[str, str] = {}
         pattern = "".join(codes.setdefault(op.name, chr(len(codes))) for op in call.ops)
         period = (pattern * 2).index(pattern, 1)

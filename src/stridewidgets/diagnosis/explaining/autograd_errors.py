@@ -24,7 +24,10 @@ def saved_then_changed(failure: Failure) -> Finding:
     variable = failure.variable_for(value)
     name = f"`{variable[0]}`" if variable else f"a tensor of shape {value.shape}"
     forward = forward_of(node._sequence_nr(), failure.ops)
-    saver = forward.call.text if forward and forward.call.is_direct else _operation(node.name())
+    saver = f"`{_operation(node.name())}`"
+    if forward:
+        text = forward.call.text
+        saver = f"`{text}`" if forward.call.is_direct else f"{saver}, inside `{text}`,"
     later = failure.ops[forward.number + 1 :] if forward else failure.ops
     write = next((op for op in later for v in op.targets if v.memory is value.memory), None)
     if variable and variable[1].is_leaf and variable[1].requires_grad:
@@ -34,9 +37,9 @@ def saved_then_changed(failure: Failure) -> Finding:
             "Only a recorded run can name the write: run the forward and the backward pass "
             "together under `%%explain`, or as `sw.explain(lambda: ...)`."
         )
-        reason = f"`{saver}` saved {name} for backward, and it was then changed in place"
+        reason = f"{saver} saved {name} for backward, and it was then changed in place"
         return Finding(reason, remedy, [note, shared])
-    reason = f"`{saver}` saved {name} for backward, and `{write.call.text}` then changed it"
+    reason = f"{saver} saved {name} for backward, and `{write.call.text}` then changed it"
     return Finding(reason, remedy, [shared], write.call)
 
 
@@ -102,7 +105,7 @@ def _written(failure: Failure) -> Any:
 
 def _changed(failure: Failure) -> Iterator[tuple[Any, torch.Tensor | None]]:
     """Each node of the graph that cannot unpack a saved tensor for this reason, with the tensor."""
-    frame = failure.levels[-1].frame if failure.levels else None
+    frame = failure.innermost  # that of the engine's caller, which holds what backward began from
     roots = held_in([*frame.f_locals.values()], torch.Tensor) if frame else ()
     pending, seen = [root.grad_fn for root in roots], {None}
     while pending:

@@ -15,6 +15,10 @@ from .origins import blame, origin_of_break, origin_of_order
 from .results import Finding
 
 RERUN = "run the code again under `%%explain`, or as `sw.explain(lambda: ...)`"
+_DEMANDS = (
+    r"\b(not|[Nn]on|be|requires?|[Ee]xpect\w*|needs?|only)[ -](\w+[ -]){0,2}contiguous"
+    "|incompatible with cv::Mat"
+)
 
 
 def diagnose(failure: Failure) -> Finding | None:
@@ -151,7 +155,9 @@ def _read_only(failure: Failure) -> Finding | None:
 def _needs_contiguous(failure: Failure) -> Finding | None:
     found = failure.find(lambda value: not value.layout.is_contiguous)
     if not found:
-        return None
+        remedy = "Pass `tensor.contiguous()`, or `np.ascontiguousarray(array)`."
+        reason = "it needs contiguous data. What it was given is gone, so its strides are unknown"
+        return Finding(reason, remedy) if re.search(_DEMANDS, failure.message) else None
     code, value = found
     is_array = not isinstance(value.dtype, torch.dtype)
     copy = "np.ascontiguousarray(...)" if is_array else ".contiguous()"
@@ -203,5 +209,5 @@ _RULES: dict[str, Callable[[Failure], Finding | None]] = {
     "leaf Variable that requires grad": autograd_errors.write_to_leaf,
     "is a view and|view was created in no_grad": autograd_errors.write_to_guarded_view,
     "NoneType": autograd_errors.grad_is_none,
-    "(?i)contiguous|with stride 1|incompatible with cv::Mat|Ptr<cv::UMat>": _needs_contiguous,
+    f"{_DEMANDS}|(is|c|C)_(contiguous|CONTIGUOUS)|with stride 1|Ptr<cv::UMat>": _needs_contiguous,
 }

@@ -26,7 +26,15 @@ _ARITHMETIC = {
 }
 # Methods that only look. A tensor's others are tried if torch says that they can give a view.
 _LOOKS = ("size", "dim", "numel", "numpy", "cpu", "transpose", "swapaxes", "squeeze")
-_WRAPPERS = ("__call__", "backward", "grad", "_engine_run_backward")
+_WRAPPERS = (
+    "__call__",
+    "_call_impl",
+    "_wrapped_call_impl",
+    "__torch_function__",
+    "backward",
+    "grad",
+    "_engine_run_backward",
+)
 
 
 class Level(NamedTuple):
@@ -72,16 +80,15 @@ class Failure:
         while link:
             levels.append(Level(link.tb_frame, Site(link), link))
             link = link.tb_next
-        self.levels = [level for level in levels if level.site.owner != "plumbing"]
+        self.innermost = levels[-1].frame if levels else None
+        self.levels = [level for level in levels if not _only_passes_on(level.site)]
         self.own = [level for level in levels if level.site.owner == "user"]
 
     @cached_property
     def last(self) -> Level | None:
         """Where it was raised, in a library or not."""
-        for frame, site, link in self.levels[::-1]:
-            is_wrapper = site.owner == "torch" and site.code.co_name in _WRAPPERS
-            if link and not is_wrapper:
-                return Level(frame, Site(link, in_any_file=True))
+        if self.levels and (link := self.levels[-1].link):
+            return Level(link.tb_frame, Site(link, in_any_file=True))
         return None
 
     @cached_property
@@ -139,6 +146,10 @@ class Failure:
                 elif issubclass(type(held), torch.nn.Module) and not name.startswith("_"):
                     yield from held.named_parameters(name)
                     yield from held.named_buffers(name)
+
+
+def _only_passes_on(site: Site) -> bool:
+    return site.owner == "plumbing" or (site.owner == "torch" and site.code.co_name in _WRAPPERS)
 
 
 def _only_views(op: Op, primitive: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

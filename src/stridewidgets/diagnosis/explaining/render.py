@@ -13,7 +13,7 @@ _LONGEST_LABEL = 40
 # notebook keeps only plain inline styles.
 _GOOD, _BAD, _PLAIN = "rgba(46,158,102,0.25)", "rgba(230,100,40,0.25)", "rgba(128,138,160,0.2)"
 _TINTS = {"view": _GOOD, "fix": _GOOD, "copy": _BAD, "error": _BAD, "hazard": _BAD}
-_CODE = "background:none;color:inherit;padding:0;white-space:pre-wrap"
+_CODE = "background:none;color:inherit;padding:0 1em 0 0;white-space:pre-wrap;display:inline-block"
 
 
 class Row(NamedTuple):
@@ -52,9 +52,9 @@ def as_html(rows: Sequence[Row]) -> str:
     parts = []
     for above, row in zip([*rows[:1], *rows], rows, strict=False):
         code = "\n".join(map(safe, row.code.splitlines()))
-        code = f"<b>{code}</b>" if row.tag else code
-        first = [code, row.layout and safe(_numbers(row.layout))]
-        line = " &emsp;".join(f'<code style="{_CODE}">{part}</code>' for part in first if part)
+        code = f"<b>{code}</b>" if row.tag and code else code
+        first = [code, *(_numbers(row.layout).split("  ") if row.layout else ())]
+        line = " ".join(f'<code style="{_CODE}">{part}</code>' for part in first if part)
         lines = [line] * bool(line) + [marked_up(words) for words in row.words.splitlines()]
         tint = _TINTS.get(row.tag, _PLAIN)
         pill = f'<span style="background-color:{tint};padding:1px 7px;border-radius:9px">'
@@ -62,7 +62,7 @@ def as_html(rows: Sequence[Row]) -> str:
         parts.append(
             f'<div style="{rule * (row.is_step != above.is_step)}margin-bottom:4px">'
             f'<div style="float:left">{row.tag and f"{pill}{row.tag}</span>"}</div>'
-            f'<div style="margin-left:4.6em">{"<br>".join(lines)}</div></div>'
+            f'<div style="margin-left:4.9em">{"<br>".join(lines)}</div></div>'
         )
     return (
         '<div class="sw-explanation tex2jax_ignore mathjax_ignore" '

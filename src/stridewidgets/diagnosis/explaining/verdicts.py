@@ -180,9 +180,7 @@ def _about_error(failure: Failure, finding: Finding | None) -> list[Row]:
     error, own = failure.error, failure.own[-1].site if failure.own else None
     kind = type(error).__name__
     if finding is None:  # show it as Python would
-        lines = [
-            site.line for _, site, _ in failure.levels if "_call_impl" not in site.code.co_name
-        ]
+        lines = [level.site.line for level in failure.levels]
         stack = [f"{line.place}: {line.text}".removesuffix(": ") for line in lines]
         words = "This is not a layout error that explain knows. Its traceback, outermost first:"
         return [

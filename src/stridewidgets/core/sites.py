@@ -11,6 +11,7 @@ from executing import Source
 
 from .frames import Line, owner_of
 
+_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
 _LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -102,6 +103,11 @@ class Site:
     @cached_property
     def in_loop(self) -> bool:
         return any(isinstance(each, _LOOPS) for each in ancestors(self.node))
+
+
+def scope_of(node: ast.AST) -> ast.AST:
+    """The function, cell or file that a node is in."""
+    return next(above for above in ancestors(node) if isinstance(above, _SCOPES))
 
 
 def ancestors(node: ast.AST | None) -> Iterator[ast.AST]:

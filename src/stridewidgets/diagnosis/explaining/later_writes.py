@@ -2,17 +2,17 @@
 
 import ast
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from types import BuiltinFunctionType
 from typing import Any
 
 import torch
 
 from ...core.arrays import ARRAYS
-from ...core.sites import ancestors
+from ...core.sites import ancestors, scope_of
 from ...core.trace import Value
 from .evidence import Failure, Level, can_view
 
-_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
 _RETURNS_ITSELF = ("float", "double", "half", "bfloat16", "long", "int", "bool", "cpu", "cuda")
 
 
@@ -87,15 +87,14 @@ def _can_hold(held: object) -> bool:
 
 def _later(failed: Any) -> Iterator[ast.AST]:
     """The nodes of its function or cell that can run after this one."""
-    start, own = (failed.end_lineno, failed.end_col_offset), {*ast.walk(failed)}
-    for above in ancestors(failed):
+    scope, own = scope_of(failed), {*ast.walk(failed)}
+    start = failed.end_lineno, failed.end_col_offset
+    for above in takewhile(lambda node: node is not scope, ancestors(failed)):
         if isinstance(above, ast.For | ast.While | ast.Assign | ast.AugAssign | ast.ListComp):
             start = above.lineno, above.col_offset
-        if isinstance(above, _SCOPES):
-            nodes: list[Any] = [n for n in ast.walk(above) if hasattr(n, "lineno") and n not in own]
-            nodes.sort(key=lambda node: (node.lineno, node.col_offset))
-            yield from (node for node in nodes if (node.end_lineno, node.end_col_offset) >= start)
-            return
+    nodes: list[Any] = [node for node in ast.walk(scope) if hasattr(node, "lineno")]
+    nodes.sort(key=lambda node: (node.lineno, node.col_offset))
+    return (n for n in nodes if n not in own and (n.end_lineno, n.end_col_offset) >= start)
 
 
 def _only_reads(level: Level, call: ast.Call, reaches: Callable[..., bool]) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ...core.layout import Layout
-from ...core.trace import Call, Outcome, Value
+from ...core.trace import Call, Op, Outcome, Value
 from ...core.wording import format_bytes
 from .render import Row, as_html, as_text
 
@@ -60,6 +60,7 @@ class Finding(NamedTuple):
     notes: Sequence[str] = ()
     culprit: Call | None = None
     tensor: tuple[str, Value] | None = None  # the one at fault, with its name
+    op: Op | None = None  # of a hazard: where it does its harm
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,6 @@ from ...core.sharing import have_common_byte
 from ...core.trace import Memory, Op, Value
 from .names import name_of
 from .results import Finding
-from .write_hazards import Found
 
 _REACH = 24  # how far back the values that flow into a write are followed, in tensors
 # To give one of these the same slots twice makes sense only if they are thought to differ.
@@ -19,7 +18,7 @@ _COMPARES = ("copy_", "stack", "cat", "sub", "equal", "eq", "ne", "allclose", "i
 Writes = dict[Memory, list[Op]]
 
 
-def stale_views(trace: Trace, writes: list[Op]) -> Found:
+def stale_views(trace: Trace, writes: list[Op]) -> Iterator[Finding]:
     into: Writes = {}
     for write in writes:
         for target in write.targets:
@@ -31,15 +30,15 @@ def stale_views(trace: Trace, writes: list[Op]) -> Found:
             and op.node is None
             and (found := _twice(op.inputs, op.number, into))
         ):
-            yield op, found
+            yield found._replace(op=op)
     if len(trace.results) > 1 and (found := _twice(trace.results, len(trace.ops), into)):
-        yield trace.ops[-1], found
+        yield found._replace(op=trace.ops[-1])
     for value in trace.results:
         if _is_state(value) and (last := _overwriter(value, len(trace.ops), into)):
-            yield last, _finding(value, last)
+            yield _finding(value, last)._replace(op=last)
 
 
-def _exchanges(writes: list[Op]) -> Found:
+def _exchanges(writes: list[Op]) -> Iterator[Finding]:
     """One part is assigned from another, which is then assigned from a view of the first."""
     assigned: dict[tuple[object, ...], tuple[Op, set[Memory]]] = {}
     for write in (write for write in writes if write.name == "copy_" and write.moved):
@@ -49,7 +48,7 @@ def _exchanges(writes: list[Op]) -> Found:
             if first and target.memory in sources and view.slots != target.slots:
                 is_older = _taken(view) < first.number < reader.number
                 if is_older and first.targets[0] is not view:
-                    yield write, _finding(view, first)
+                    yield _finding(view, first)._replace(op=write)
                     break
         assigned[target.slots] = write, {value.memory for value, _ in flowing}
 

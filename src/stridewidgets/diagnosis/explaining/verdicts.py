@@ -9,18 +9,18 @@ import torch
 
 from ...core.recording import Trace, record
 from ...core.sites import Site
-from ...core.trace import Call, Op, Value
+from ...core.trace import Call, Op
 from ...core.wording import counted, format_bytes, kind_of
-from . import advice, view_hazards, write_hazards
+from . import advice
 from .autograd_errors import why_no_grad
 from .errors import diagnose
 from .evidence import Failure, Level
-from .names import code_of
+from .hazards import find_hazards
 from .origins import blame, origin_of_break
 from .outline import MOST_ROWS, list_steps, outline
 from .render import Row
-from .results import Explanation, Finding, Fix, Hazard, HazardKind
-from .stale_views import stale_views
+from .results import Explanation, Finding, Fix, Hazard
+from .shared_slots import repeated_index
 from .steps import forced_copies, step_of
 
 MOST_TOPICS = 3  # hazards, or costly steps, that are spelled out
@@ -39,7 +39,7 @@ def explain_run(
 
     def around(op: Op, primitive: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = primitive(*args, **kwargs)
-        if op.name == "index_put_" and (index := write_hazards.repeated_index(op, args)):
+        if op.name == "index_put_" and (index := repeated_index(op, args)):
             repeated[op] = index
         return result
 
@@ -77,12 +77,11 @@ def explanation_of(
     others: list[Finding] | None = None,
 ) -> Explanation:
     """Explain a recorded run. The trace lets go of its result, and of a layout error's frames."""
-    hazards = [*_hazards(trace, _given_dims(trace, dims or {}), repeated or {})]
-    once = {(kind, op.call.user): (kind, op, found) for kind, op, found in reversed(hazards)}
+    hazards = find_hazards(trace, dims or {}, repeated or {})
+    once = {(kind, call.user): (kind, call, found) for kind, call, found in reversed(hazards)}
     topics = [*once.values()][::-1][:MOST_TOPICS]
-    findings = [finding for _, _, finding in topics]
-    findings += others or ()
-    shown = [op.call for _, op, _ in topics]
+    findings = [*(finding for _, _, finding in topics), *(others or ())]
+    shown = [call for _, call, _ in topics]
     copying = [*dict.fromkeys(op.call for op in trace.ops if op.primitive.moves and op.made)]
     refusal = None
     if trace.error:
@@ -93,7 +92,6 @@ def explanation_of(
         findings = [refusal, *findings] if refusal else findings
         if refusal:
             _drop_tracebacks(trace.error)
-        del failure
     else:
         reason, headline = _about_result(trace)
         rows = [Row(trace.outcome, headline)]
@@ -103,6 +101,8 @@ def explanation_of(
             shown = trace.calls if len(trace.calls) <= MOST_ROWS else costly
             findings = [*_advice(trace, shown)]
     rows += [Row("hazard", finding.reason, kind) for kind, _, finding in topics]
+    if more := len(once) - len(topics):
+        rows.append(Row("hazard", f"{more} more, which `.hazards` lists."))
     if trace.has_numpy and not trace.error:
         findings.append(Finding("", notes=[_NUMPY]))
     culprit = next((finding.culprit for finding in findings if finding.culprit), None)
@@ -115,7 +115,7 @@ def explanation_of(
         reason=reason,
         layout=trace.result.layout if trace.result else None,
         rows=rows,
-        hazards=tuple(Hazard(kind, f.reason, step_of(op.call)) for kind, op, f in hazards),
+        hazards=tuple(Hazard(kind, f.reason, step_of(call)) for kind, call, f in hazards),
         notes=notes,
         fixes=fixes,
         culprit=step_of(culprit) if culprit else None,
@@ -123,37 +123,6 @@ def explanation_of(
         nbytes=sum(call.copied for call in copying),
         _list_steps=lambda: tuple(list_steps(trace, reason)),
     )
-
-
-def _hazards(
-    trace: Trace, dims: Mapping[Value, list[str]], repeated: Mapping[Op, tuple[str, int]]
-) -> list[tuple[HazardKind, Op, Finding]]:
-    writes = write_hazards.real_writes(trace.ops)
-    rules: dict[HazardKind, write_hazards.Found] = {
-        "lost-write": write_hazards.lost_writes(trace, writes),
-        "aliased-write": write_hazards.aliased_writes(writes, repeated),
-        "overlapping-copy": write_hazards.overlapping_copies(writes),
-        "stale-view": stale_views(trace, writes),
-        "scramble": view_hazards.scrambles(trace.ops, dims),
-        "outside-source": view_hazards.outside_reads(trace.ops),
-    }
-    found = [(kind, op, finding) for kind, rule in rules.items() for op, finding in rule]
-    return sorted(found, key=lambda each: each[1].number)
-
-
-def _given_dims(trace: Trace, dims: Mapping[str, str]) -> dict[Value, list[str]]:
-    given: dict[Value, list[str]] = {}
-    for variable, words in dims.items():
-        names = words.replace(",", " ").split() if isinstance(words, str) else [*words]
-        calls = trace.calls
-        values = [v for call in calls for v in call.inputs if code_of(v, call) == variable]
-        values += [v for call in calls for v in call.inputs if v.name == variable]
-        fitting = [value for value in values if len(value.shape) == len(names)]
-        if not fitting and not trace.error:
-            has = f"which has {len(values[0].shape)}" if values else "which no step uses"
-            raise ValueError(f"dims gives {counted(len(names), 'name')} for {variable!r}, {has}")
-        given |= dict.fromkeys(fitting[:1], names)
-    return given
 
 
 def _about_result(trace: Trace) -> tuple[str, str]:

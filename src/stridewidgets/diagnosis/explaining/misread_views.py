@@ -9,7 +9,6 @@ from ...core.trace import Op, Value
 from .names import dim_names, name_of
 from .results import Finding
 from .steps import cuts
-from .write_hazards import Found
 
 _RESHAPES = ("view", "_unsafe_view")
 _MOST_RESHAPES = 8  # in a row, that are looked back through
@@ -17,7 +16,7 @@ _MOST_RESHAPES = 8  # in a row, that are looked back through
 Shape = tuple[int, ...]
 
 
-def scrambles(ops: Sequence[Op], given: Mapping[Value, list[str]]) -> Found:
+def scrambles(ops: Sequence[Op], given: Mapping[Value, list[str]]) -> Iterator[Finding]:
     found = [(op, *mix) for op in ops if op.name in _RESHAPES and (mix := _mixing(op))]
     readers: dict[Value, set[str]] = {}
     for op in ops if found else ():
@@ -32,7 +31,7 @@ def scrambles(ops: Sequence[Op], given: Mapping[Value, list[str]]) -> Found:
         if _exchanges_last_two(source.shape, result.shape) and (is_padded or is_sliced):
             shifted.add(result)
         elif not (shifted and shifted.intersection(source.lineage())):
-            yield op, _scramble(op, source, dim, given)
+            yield _scramble(op, source, dim, given)
 
 
 def _mixing(op: Op) -> tuple[Value, int] | None:
@@ -125,21 +124,20 @@ def _scramble(op: Op, source: Value, dim: int, given: Mapping[Value, list[str]])
         f"pieces of {', '.join(first)} and {last}. A reshape moves no dimension: it cuts the same "
         "sequence of values afresh.",
         remedy,
+        op=op,
     )
 
 
-def outside_reads(ops: Sequence[Op]) -> Found:
+def outside_reads(ops: Sequence[Op]) -> Iterator[Finding]:
     for op in ops:
         if op.name.startswith("as_strided") and op.call.is_direct and op.source and op.outputs:
             own, read = op.source.layout.span, op.outputs[0].layout.span
             if read and not (read[0] in own and read[-1] in own):
                 holds = f"lies in {own[0]} to {own[-1]}" if own else "is empty"
-                yield (
-                    op,
-                    Finding(
-                        f"This reads positions {read[0]} to {read[-1]}, but "
-                        f"{name_of(op.source, op.call)} {holds}. `as_strided` is bounded by the "
-                        "storage, not by the tensor.",
-                        "For windows, use `unfold`, which stays inside the tensor.",
-                    ),
+                yield Finding(
+                    f"This reads positions {read[0]} to {read[-1]}, but "
+                    f"{name_of(op.source, op.call)} {holds}. `as_strided` is bounded by the "
+                    "storage, not by the tensor.",
+                    "For windows, use `unfold`, which stays inside the tensor.",
+                    op=op,
                 )

@@ -1,4 +1,4 @@
-"""Writes that raise nothing, and land in a copy, in shared slots or on their own source."""
+"""Writes that land on slots which other elements, or their own source, also use."""
 
 import ast
 from collections import Counter
@@ -9,158 +9,33 @@ import numpy as np
 import torch
 
 from ...core.layout import Layout
-from ...core.recording import Trace
 from ...core.sharing import have_common_byte
-from ...core.sites import Site, ancestors
 from ...core.snapshots import Snapshot
-from ...core.trace import Memory, Op, Value
+from ...core.trace import Op, Value
 from ...core.wording import counted
 from . import fixes
 from .names import name_of
 from .results import Finding
 
-Found = Iterator[tuple[Op, Finding]]
-
 _SAMPLES = 64  # elements of a write whose slots are looked up in the tensor behind it
 _FILLS = ("fill_", "zero_")
 
 
-def real_writes(ops: list[Op]) -> list[Op]:
-    """Leaving out autograd's own, and the assignment to itself that ends `x[1:] += 1`."""
-    writes = (op for op in ops if op.targets and not (op.error or op.call.is_backward))
-    return [
-        op
-        for op in writes
-        if op.targets[0].nbytes
-        and not (op.name == "copy_" and op.moved and op.moved.slots == op.targets[0].slots)
-    ]
-
-
-def lost_writes(trace: Trace, writes: list[Op]) -> Found:
-    into: dict[Memory, list[Op]] = {}
-    for write in writes:
-        if _quiet_copy(write.targets[0].memory):
-            into.setdefault(write.targets[0].memory, []).append(write)
-    last_read = {
-        value.memory: op.number
-        for op in (trace.ops if into else ())
-        if not op.primitive.views or op.name == "detach"  # NumPy reads through a detach
-        for value in op.inputs
-        if all(value.memory is not target.memory for target in op.targets)
-    }
-    for memory, (*earlier, write) in into.items():
-        copy = first = _quiet_copy(memory)
-        if not copy or last_read.get(memory, -1) > write.number or trace.error:
-            continue
-        while first and first.source and (before := _quiet_copy(first.source.memory)):
-            if first.source.block.owner() is not None or _is_named(first.source.op):
-                break
-            first = before
-        original = first and first.source
-        if (
-            not (first and original)
-            or copy.call.user is write.call.user
-            and not write.call.is_direct
-        ):
-            continue
-        is_watched = original.block.owner() is not None or _is_named(original.op)
-        is_watched |= last_read.get(original.memory, -1) > write.number
-        if is_watched and not _is_handed_on(copy, write, trace):
-            name = name_of(original, first.call)
-            fix = not earlier and first is copy and fixes.write_to_original(copy, write)
-            yield (
-                write,
-                Finding(
-                    f"`{copy.call.text}` is a copy, so this write does not reach {name}.",
-                    fix
-                    or f"To change {name}, assign to it directly, or copy the result back into it.",
-                    culprit=copy.call,
-                ),
-            )
-
-
-def _quiet_copy(memory: Memory) -> Op | None:
-    """The op that made this memory, if it copied where the source does not say that it would."""
-    op = memory.maker
-    if not (op and op.name in ("clone", "_to_copy", "index") and op.source):
-        return None
-    site = op.call.site
-    if site.node:
-        words = [site.called, *(word.arg for word in getattr(site.node, "keywords", ()))]
-    else:
-        words = [*site.code.co_names, *(word for word in site.code.co_consts if word == ("copy",))]
-    return None if {"clone", "tensor", "new_tensor", "copy", ("copy",)} & {*words} else op
-
-
-def _is_named(op: Op | None) -> bool:
-    return bool(op and op.call.user and _variable(op.call.user))
-
-
-def _variable(site: Site) -> str:
-    """The variable to which the statement gives this value, or a view of it."""
-    for above in ancestors(site.node):
-        if isinstance(above, ast.Assign) and site.node in [*ast.walk(above.value)]:
-            return site.brief(above.targets[0])
-        if not isinstance(above, ast.Attribute | ast.Call | ast.Subscript):
-            break
-    return ""
-
-
-def _is_handed_on(copy: Op, write: Op, trace: Trace) -> bool:
-    """Was the changed copy the point of the code, and not a route to the original?"""
-    target, site = write.targets[0], write.call.user
-    name = _variable(copy.call.user) if copy.call.user else ""
-    if site and site.whole and _is_used_after(site, name):
-        return True  # printing and tolist() run no primitive
-    if target.block.owner() is None:
-        return False
-    computes = write.name not in (*_FILLS, "copy_", "index_put_") and write.source is target
-    if computes and (copy.name == "_to_copy" or write.call.site.owner != "user"):
-        return True  # as in image.float().div_(255), or relu(..., inplace=True)
-    if site and site.code.co_name == "<module>" and name:
-        return False  # a cell's variables all outlive it, wanted or not
-    is_returned = isinstance(trace.returned, torch.Tensor) and trace.results == [target]
-    return bool(name) or not is_returned
-
-
-def _is_used_after(write: Site, name: str) -> bool:
-    """Does the source go on to use the written tensor, by its name or in the same expression?"""
-    node: Any = write.whole
-    if isinstance(node.parent, ast.Call | ast.FormattedValue) or getattr(
-        node.parent, "attr", ""
-    ) in (
-        "tolist",
-        "numpy",
-    ):
-        return True
-    scope = next(
-        up for up in ancestors(node) if isinstance(up, ast.FunctionDef | ast.Lambda | ast.Module)
-    )
-    return any(
-        isinstance(use, ast.Name)
-        and use.id == name
-        and (use.lineno, use.col_offset) > (node.end_lineno, node.end_col_offset)
-        for use in ast.walk(scope)
-    )
-
-
-def aliased_writes(writes: list[Op], repeated: Mapping[Op, tuple[str, int]]) -> Found:
+def aliased_writes(writes: list[Op], repeated: Mapping[Op, tuple[str, int]]) -> Iterator[Finding]:
     behind: dict[Value, Value | None] = {}
     for write in writes:
         target = write.targets[0]
         if write in repeated:
             index, times = repeated[write]
-            yield (
-                write,
-                Finding(
-                    f"Index [{index}] appears {times} times. The statement copies those elements, "
-                    f"changes the copy and writes it back, so one of the {times} results survives.",
-                    "To count every one, use `index_add_`, or `index_put_` with `accumulate=True`.",
-                ),
+            yield Finding(
+                f"Index [{index}] appears {times} times. The statement copies those elements, "
+                f"changes the copy and writes it back, so one of the {times} results survives.",
+                "To count every one, use `index_add_`, or `index_put_` with `accumulate=True`.",
+                op=write,
             )
         elif (shared := _sharing_slots(target, behind)) and (why := _spread(write, shared)):
             remedy = f"Write to a `.clone()` of {name_of(shared)}, or compute out of place."
-            yield write, Finding(why, remedy, culprit=shared.op.call if shared.op else None)
+            yield Finding(why, remedy, culprit=shared.op.call if shared.op else None, op=write)
 
 
 def repeated_index(op: Op, args: tuple[Any, ...]) -> tuple[str, int] | None:
@@ -220,7 +95,7 @@ def _spread(write: Op, shared: Value) -> str:
     return ""
 
 
-def overlapping_copies(writes: list[Op]) -> Found:
+def overlapping_copies(writes: list[Op]) -> Iterator[Finding]:
     for write in writes:
         target, sources = write.targets[0], [*write.inputs]
         sources.remove(target)
@@ -238,7 +113,7 @@ def overlapping_copies(writes: list[Op]) -> Found:
                     "before it is read. The result depends on the order in which the device works."
                 )
                 fix = fixes.clone_source(site, source.nbytes) if site else None
-                yield write, Finding(reason, fix or "Clone the source before the write.")
+                yield Finding(reason, fix or "Clone the source before the write.", op=write)
                 break
 
 

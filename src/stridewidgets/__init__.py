@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .core.sharing import shares_memory as shares_memory
     from .course import exercise as exercise
     from .course import progress as progress
+    from .course.drills import drill as drill
     from .diagnosis.copies import find_copies as find_copies
     from .diagnosis.explaining import explain as explain
     from .diagnosis.layout_check import check_layouts as check_layouts
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from .timing import sweep as sweep
     from .widgets.cache_lines import cache_lines as cache_lines
     from .widgets.explore import explore as explore
-    from .widgets.predict import drill as drill
     from .widgets.predict import predict as predict
     from .widgets.timing_panel import timing_panel as timing_panel
     from .widgets.walk import walk as walk
@@ -33,7 +33,7 @@ _HOMES = {
     "check_layouts": "diagnosis.layout_check",
     "compare": "timing",
     "default_device": "timing",
-    "drill": "widgets.predict",
+    "drill": "course.drills",
     "exercise": "course",
     "explain": "diagnosis.explaining",
     "explore": "widgets.explore",

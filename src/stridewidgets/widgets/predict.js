@@ -22,17 +22,10 @@ function render({ model, el }) {
   const after = element("div", "sw-after");
   const root = element("div", "sw sw-predict", question, truth, after);
   truth.setAttribute("role", "status");
-  // JupyterLab would take these keys from the buttons.
-  root.addEventListener("keydown", (event) => {
-    const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey);
-    if (!plain || !["Enter", " "].includes(event.key)) return;
-    event.stopPropagation();
-    event.preventDefault();
-    event.target.click();
-  });
+  keepKeys(root);
   el.append(root);
 
-  let card, options = [];
+  let card, stop, options = [];
 
   function update(changes) {
     Object.entries(changes).forEach(([name, value]) => model.set(name, value));
@@ -44,7 +37,7 @@ function render({ model, el }) {
     if (guesses[card.number]) return;
     const score = model.get("score") + (option === card.answer);
     update({ score, guesses: { ...guesses, [card.number]: option } });
-    after.querySelector("button")?.focus({ preventScroll: true });
+    after.querySelector(".sw-next")?.focus({ preventScroll: true });
   }
 
   function next() {
@@ -62,7 +55,7 @@ function render({ model, el }) {
       row.setAttribute("role", "group");
       row.setAttribute("aria-label", card.prompt);
       question.replaceChildren(
-        element("p", "sw-prompt", `${model.get("endless") ? `Question ${number}` : "Predict"}: ${card.prompt}`),
+        element("p", "sw-prompt", `${model.get("length") ? `Question ${number} of ${model.get("length")}` : "Predict"}: ${card.prompt}`),
         ...card.inputs.map((line) => element("p", "sw-input muted", line)),
         element("p", "sw-code", card.code),
         row,
@@ -83,22 +76,28 @@ function render({ model, el }) {
       control.textContent = { right: "✓ ", wrong: "✗ ", "": "" }[mark] + option;
       control.setAttribute("aria-disabled", Boolean(verdict));
     });
+    stop?.();
     truth.replaceChildren();
     after.replaceChildren();
     if (!verdict) return;
     truth.append(element("p", "sw-verdict", verdict), ...card.reasons.map(sentence));
-    after.innerHTML = card.picture;
-    if (model.get("endless")) {
-      const score = element("span", "muted", `${model.get("score")} right so far`);
-      after.prepend(element("div", "sw-options", button("sw-main", "Next question", next), score));
+    const [length, score] = [model.get("length"), model.get("score")];
+    if (card.number < length) {
+      const tally = element("span", "muted", `${score} right so far`);
+      after.append(element("div", "sw-options", button("sw-main sw-next", "Next question", next), tally));
+    } else if (length) {
+      truth.append(element("p", "sw-score", `That was the last question. Your score is ${score} of ${length}.`));
     }
+    stop = play(card.picture, after);
   }
 
   const listeners = { cards: showQuestion, number: showQuestion, guesses: showTruth, score: showTruth };
   Object.entries(listeners).forEach(([name, listener]) => model.on(`change:${name}`, listener));
   showQuestion();
-  return () =>
+  return () => {
+    stop?.();
     Object.entries(listeners).forEach(([name, listener]) => model.off(`change:${name}`, listener));
+  };
 }
 
 export default { render };

@@ -1,31 +1,31 @@
 """Commit to a guess, then see what torch does."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import traitlets
 
 from ..exercises.feedback import Feedback
-from ..exercises.predictions import Question, drill_question, pose
+from ..exercises.predictions import Question, pose
 from ..pictures import svg
 from .base import PictureWidget, asset, standalone, styles
 
-_EXPORTED_QUESTIONS = 12
+_MODULE = asset("player.js", "predict.js")
+_STYLES = styles("player.css", "predict.css")
 
 
 class Prediction(PictureWidget):
     """What `predict` returns. Only the live widget and `commit` show the answer."""
 
-    _esm = asset("predict.js")
-    _css = styles("predict.css")
+    _esm = _MODULE
+    _css = _STYLES
 
     cards = traitlets.Dict(help="The questions that the browser holds, by number.").tag(sync=True)
     number = traitlets.Int(1, min=1, help="The question on show, from 1.").tag(sync=True)
     # Kept by number and never cleared, so a slow kernel cannot undo a later choice.
     guesses = traitlets.Dict(help="The option chosen for each question, by number.").tag(sync=True)
     score = traitlets.Int(0, help="How many guesses were right.").tag(sync=True)
-    endless = traitlets.Bool(False).tag(sync=True)
+    length = traitlets.Int(0, help="How many questions a drill has.").tag(sync=True)
 
     def __init__(self, question: Question, **state: Any) -> None:
         self._question = question
@@ -44,14 +44,12 @@ class Prediction(PictureWidget):
             self.guesses = self.guesses | {str(self.number): option}
             self.score += option == question.answer
         lines = [question.verdicts[option], *question.reasons]
-        return Feedback(option == question.answer, "\n".join(lines), question.picture)
+        return Feedback(option == question.answer, "\n".join(lines), question.picture.svg)
 
     def to_html(self) -> str:
         """The unanswered question as HTML that works with no kernel and no network."""
-        state = {"number": 1, "guesses": {}, "score": 0, "endless": self.endless}
-        return standalone(
-            asset("predict.js"), styles("predict.css"), state | {"cards": self._deck()}
-        )
+        state = {"number": 1, "guesses": {}, "score": 0, "length": self.length}
+        return standalone(_MODULE, _STYLES, state | {"cards": self._deck()})
 
     def _deck(self) -> dict[str, Any]:
         return self.cards
@@ -74,22 +72,23 @@ class Prediction(PictureWidget):
 class Drill(Prediction):
     """What `drill` returns. Set `.number` to move to another question."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        super().__init__(drill_question(seed, 1), endless=True)
+    def __init__(self, questions: Callable[[int], Question], length: int) -> None:
+        self._questions = questions
+        super().__init__(questions(1), length=length)
         self._deal()
 
     @traitlets.observe("number")
     def _deal(self, _: Any = None) -> None:
+        self._question = self._questions(self.number)
+        self.length = max(self.length, self.number)
         # The browser holds the next question too, so moving on does not wait for the kernel.
-        self._question = drill_question(self._seed, self.number)
-        self.cards = self._cards(range(self.number, self.number + 2))
+        self.cards = self._cards(self.number, min(self.number + 1, self.length))
 
     def _deck(self) -> dict[str, Any]:
-        return self._cards(range(1, _EXPORTED_QUESTIONS + 1))
+        return self._cards(1, self.length)
 
-    def _cards(self, numbers: range) -> dict[str, Any]:
-        return {str(number): drill_question(self._seed, number).card for number in numbers}
+    def _cards(self, first: int, last: int) -> dict[str, Any]:
+        return {str(number): self._questions(number).card for number in range(first, last + 1)}
 
 
 def predict(
@@ -105,14 +104,3 @@ def predict(
       Options: view | copy | error
     """
     return Prediction(pose(expression, ask, inputs))
-
-
-def drill(seed: int = 0) -> Drill:
-    """Ask one prediction after another, without end. The seed decides which.
-
-    >>> str(drill(seed=3)) == str(drill(seed=3))
-    True
-    """
-    if not hasattr(seed, "__index__"):
-        raise TypeError(f"seed must be a whole number, as in drill(seed=1); got {seed!r}")
-    return Drill(operator.index(seed))

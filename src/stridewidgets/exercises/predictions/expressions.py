@@ -3,72 +3,47 @@
 import ast
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
-import numpy as np
 import torch
 
-from ...core.sharing import shares_memory
+from ...core.arrays import ARRAYS, Array
+from ...core.recording import Trace
+from ...core.sites import compiled
 from ...core.snapshots import Snapshot
 from ...core.source import definition_of
-from ...diagnosis.explaining import Explanation, explain
-from ...pictures.drawing import draw
-from ...pictures.subject import Subject
+from ...core.trace import Outcome
+from ...diagnosis.explaining import Explanation, explanation_of
+from ...pictures.operations import filmed
+from ...pictures.picture import Picture
 from .sizing import affordable
-
-_ARRAYS = (torch.Tensor, np.ndarray)
-_KEEP_INDEX_ORDER = ("clone", "contiguous", "flatten", "ravel", "reshape", "to")
 
 
 @dataclass(frozen=True)
-class Run:
+class Observation:
+    """What torch did with an expression."""
+
     code: str
     inputs: dict[str, Snapshot]
+    outcome: Outcome
     explanation: Explanation
     result: Snapshot | None  # None after an error
-    picture: str
+    picture: Picture
 
 
-def run_expression(expression: str | Callable[..., Any], inputs: Mapping[str, Any]) -> Run:
+def observe(expression: str | Callable[..., Any], inputs: Mapping[str, Any]) -> Observation:
     code, known = _read(expression)
     known = {"torch": torch, **known, **inputs}
-    tree = ast.parse(code, mode="eval")
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    given = {name: value for name, value in known.items() if name in used}
-    scope = affordable(code, given)
+    used = {n.id for n in ast.walk(ast.parse(code, mode="eval")) if isinstance(n, ast.Name)}
+    program = compiled(code)
+    scope = affordable(program, {name: value for name, value in known.items() if name in used})
     # Read before the run, since an operation such as t_() changes its input's layout.
-    before = {name: Snapshot.of(x) for name, x in scope.items() if isinstance(x, _ARRAYS)}
-
-    kept: dict[str, Any] = {}
-    source, method = _tap_last_call(tree)
-    program = compile(ast.fix_missing_locations(tree), "<prediction>", "eval")
-    explanation = explain(
-        lambda: kept.setdefault("result", eval(program, {**scope, "_keep": kept.setdefault}))
-    )
-    _refuse_slips(code, explanation.error, kept)
-
-    shown = {name: scope[name] for name in before}
-    if isinstance(kept.get("source"), _ARRAYS):
-        if "result" in kept:  # a picture of three would be tall, and the strip shows the input
-            shown = {name: x for name, x in shown.items() if not shares_memory(x, kept["source"])}
-        shown[source] = kept["source"]
-    device = next((str(x.device) for x in given.values() if isinstance(x, torch.Tensor)), "meta")
-    subjects = [Subject.of(name, tensor) for name, tensor in shown.items()]
-    if "result" not in kept:
-        return Run(code, before, explanation, None, _picture(subjects, device))
-    is_copy = method in _KEEP_INDEX_ORDER and source in shown and explanation.steps[-1].nbytes
-    result = Subject.of("result", kept["result"], code, [*shown].index(source) if is_copy else None)
-    return Run(code, before, explanation, result.snapshot, _picture([*subjects, result], device))
-
-
-def _picture(subjects: list[Subject], device: str) -> str:
-    """A stand-in with no values is drawn on the device of the tensor that it stands for."""
-    for at, subject in enumerate(subjects):
-        if subject.tensor is None:
-            storage = replace(subject.snapshot.storage, device=device)
-            subjects[at] = replace(subject, snapshot=replace(subject.snapshot, storage=storage))
-    return draw(subjects).svg if subjects else ""
+    before = {name: Snapshot.of(x) for name, x in scope.items() if isinstance(x, ARRAYS)}
+    trace, picture = filmed(lambda: eval(program, {**scope}), scope)
+    _refuse_slips(code, trace)
+    result = None if trace.error else Snapshot.of(cast(Array, trace.returned))
+    return Observation(code, before, trace.outcome, explanation_of(trace), result, picture)
 
 
 def _read(expression: str | Callable[..., Any]) -> tuple[str, dict[str, Any]]:
@@ -84,19 +59,9 @@ def _read(expression: str | Callable[..., Any]) -> tuple[str, dict[str, Any]]:
     )
 
 
-def _tap_last_call(tree: ast.Expression) -> tuple[str, str]:
-    """Make `a.b().c()` keep `a.b()` for the picture, and return that code and the name `c`."""
-    match tree.body:
-        case ast.Call(func=ast.Attribute(value=source, attr=method) as attribute):
-            attribute.value = ast.Call(
-                ast.Name("_keep", ast.Load()), [ast.Constant("source"), source], []
-            )
-            return ast.unparse(source), method
-    return "", ""
-
-
-def _refuse_slips(code: str, error: Exception | None, kept: Mapping[str, Any]) -> None:
+def _refuse_slips(code: str, trace: Trace) -> None:
     """A slip in writing the question must not pass for the answer "error"."""
+    error = trace.error
     if isinstance(error, NameError):
         name = error.name
         raise NameError(f"{code} uses {name}, which predict was not given: add {name}={name}")
@@ -104,8 +69,8 @@ def _refuse_slips(code: str, error: Exception | None, kept: Mapping[str, Any]) -
         raise error
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
         raise MemoryError(f"{code} needs more memory than there is: ask about smaller sizes")
-    if "result" in kept and not isinstance(kept["result"], _ARRAYS):
+    if not error and not isinstance(trace.returned, ARRAYS):
         raise TypeError(
-            f"{code} gives {type(kept['result']).__name__}, not one tensor: "
+            f"{code} gives {type(trace.returned).__name__}, not one tensor: "
             "ask about an expression that gives a tensor"
         )

@@ -46,7 +46,7 @@ def _myths(
     yield strides[::-1], "Those are the right numbers in reverse order."
     yield (
         Layout.row_major(shape[::-1]).strides[::-1],
-        "Those strides would fill a block with the first dimension moving fastest.",
+        "Those strides would fill a block column after column, with stride 1 first.",
     )
     yield shape, "That is the shape. A stride is a distance in storage, not a count of entries."
     yield (

@@ -1,20 +1,21 @@
 """Turn what torch did into a question, with a verdict for each option."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from ...core.layout import Layout
 from ...diagnosis.explaining import Explanation
+from ...pictures.picture import Picture
 from ..feedback import full_stop
-from .expressions import run_expression
+from .expressions import observe
 from .myths import wrong_strides
 
 _PROMPTS = {"outcome": "View, copy or error?", "strides": "Which strides does the result have?"}
 _TRUTHS = {
     "view": "It is a view: the result lives in storage that was already there.",
     "copy": "It is a copy: the same values, in new storage.",
-    "new": "The result is in new storage, like a copy, but its values are fresh or computed.",
+    "new": "The result is in new storage, which counts as a copy.",
     "error": "It is an error.",
 }
 
@@ -29,7 +30,7 @@ class Question:
     verdicts: dict[str, str]  # for each option, what to tell someone who chose it
     answer: str
     reasons: tuple[str, ...]
-    picture: str
+    picture: Picture
 
     def __str__(self) -> str:
         """The question alone."""
@@ -39,7 +40,7 @@ class Question:
     @property
     def card(self) -> dict[str, Any]:
         """The question for the browser. A message to it does not keep the order of a dict."""
-        return asdict(self) | {"verdicts": [*self.verdicts.items()]}
+        return vars(self) | {"verdicts": [*self.verdicts.items()], "picture": self.picture.script}
 
     def option_for(self, choice: str | Sequence[int]) -> str:
         option = str(tuple(choice) if isinstance(choice, list | tuple) else choice).strip().lower()
@@ -51,18 +52,20 @@ class Question:
 def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, Any]) -> Question:
     if ask not in _PROMPTS:
         raise ValueError(f'ask must be "outcome" or "strides"; got {ask!r}')
-    run = run_expression(expression, inputs)
-    outcome, reasons = run.explanation.outcome, _reasons(run.explanation)
+    seen = observe(expression, inputs)
+    outcome, reasons = seen.outcome, _reasons(seen.explanation)
     if ask == "outcome":
         answer: str = "copy" if outcome == "new" else outcome
         myths = dict.fromkeys(["view", "copy", "error"], "")
         truth = _TRUTHS[outcome]
-    elif run.result is None or not run.result.layout.shape:
-        gives = "a 0-dimensional tensor" if run.result else f"an error ({run.explanation.reason})"
-        raise ValueError(f'{run.code} gives {gives}, so it has no strides: leave out ask="strides"')
+    elif seen.result is None or not seen.result.layout.shape:
+        gives = "a 0-dimensional tensor" if seen.result else f"an error ({seen.explanation.reason})"
+        raise ValueError(
+            f'{seen.code} gives {gives}, so it has no strides: leave out ask="strides"'
+        )
     else:
-        layout = run.result.layout
-        wrong = wrong_strides(run.result, [source.layout for source in run.inputs.values()])
+        layout = seen.result.layout
+        wrong = wrong_strides(seen.result, [source.layout for source in seen.inputs.values()])
         answer = str(layout.strides)
         # Sorted, so that an option's place says nothing.
         myths = {str(key): wrong.get(key, "") for key in sorted([*wrong, layout.strides])}
@@ -74,12 +77,12 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
     }
     return Question(
         prompt=_PROMPTS[ask],
-        code=run.code,
-        inputs=tuple(f"{name}: {snapshot.layout}" for name, snapshot in run.inputs.items()),
+        code=seen.code,
+        inputs=tuple(f"{name}: {snapshot.layout}" for name, snapshot in seen.inputs.items()),
         verdicts={option: " ".join(verdict.split()) for option, verdict in verdicts.items()},
         answer=answer,
         reasons=tuple(reasons),
-        picture=run.picture,
+        picture=seen.picture,
     )
 
 
@@ -97,4 +100,4 @@ def _first_steps(layout: Layout) -> list[str]:
         for dim in dims
         if layout.numel and layout.shape[dim] > 1
     ]
-    return [f"From position {layout.offset}, one step {'; one '.join(moves)}."] * bool(moves)
+    return [f"From position {layout.offset}, one hop {'; one '.join(moves)}."] * bool(moves)

@@ -2,32 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
-import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
 
+from ...core.arrays import ARRAYS, held_in
+from ...core.recording import Trace, record
 from ...core.snapshots import Snapshot
 from ...core.stand_ins import stand_ins
-from ...core.watching import held_in
+from ...core.trace import Op
 from ...core.wording import format_bytes
 
 MOST_BYTES = 16 << 20
-_HOLDERS = torch.Tensor | np.ndarray | torch.nn.Module
-# On the meta device these do as they do on any other. The rest may skip checks of bounds and
-# overlap there, or choose other strides.
-_LAYOUT_ONLY = """__get__ __len__ dim numel size stride storage_offset is_contiguous
-    __getitem__ broadcast_to chunk detach diagonal expand expand_as movedim narrow permute select
-    split squeeze swapaxes swapdims t transpose unflatten unfold unsqueeze view view_as
-    clone contiguous flatten ravel reshape reshape_as to bfloat16 double float half"""
+_HOLDERS = (*ARRAYS, torch.nn.Module)
 
 
 class _TooLarge(BaseException):
     """Ends a rehearsal, whatever errors the rehearsed code catches."""
 
 
-def affordable(code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
+def affordable(code: CodeType, scope: Mapping[str, Any]) -> dict[str, Any]:
     """Stand-ins for the scope: copies if the work is small, or else tensors with no values."""
     if not any(map(_is_large, held_in([*scope.values()], _HOLDERS))):
         with suppress(_TooLarge):  # a small tensor can be expanded on the way
@@ -35,7 +30,8 @@ def affordable(code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
             return _copies(scope)
     try:
         hollow = {name: _hollow(name, value) for name, value in scope.items()}
-        _rehearse(code, hollow, _is_layout_only)
+        if _rehearse(code, hollow, _is_layout_only).has_numpy:
+            raise _TooLarge("NumPy")
     except _TooLarge as cause:
         raise ValueError(
             f"above {format_bytes(MOST_BYTES)}, predict follows the layouts of plain tensors and "
@@ -45,30 +41,24 @@ def affordable(code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
     return hollow
 
 
-def _rehearse(code: str, scope: dict[str, Any], allows: Callable[[str, list[Any]], bool]) -> None:
-    class Guard(TorchFunctionMode):
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            if not allows(func.__name__, [*args, *(kwargs or {}).values()]):
-                raise _TooLarge(f"this call of {func.__name__.strip('_')}")
-            return func(*args, **kwargs or {})
+def _rehearse(code: CodeType, scope: dict[str, Any], allows: Callable[[Op, Any], bool]) -> Trace:
+    def guard(op: Op, primitive: Any, args: Any, kwargs: Any) -> Any:
+        if not allows(op, kwargs):
+            raise _TooLarge(f"`{op.call.user.text if op.call.user else op.name}`")
+        return primitive(*args, **kwargs)
 
-    with suppress(Exception), Guard():  # an error may well be the answer
-        eval(code, {**scope})
+    return record(lambda: eval(code, {**scope}), guard, scope)
 
 
-def _has_small_operands(operation: str, arguments: list[Any]) -> bool:
-    tensors = [x for x in held_in(arguments, torch.Tensor) if not x.is_meta]
-    return all(x.numel() * x.itemsize <= MOST_BYTES for x in tensors)
+def _has_small_operands(op: Op, _: Any) -> bool:
+    return all(x.nbytes <= MOST_BYTES or str(x.block.device) == "meta" for x in op.inputs)
 
 
-def _is_layout_only(operation: str, arguments: list[Any]) -> bool:
-    if operation in ("__getitem__", "to"):  # unless they pick by value or change the device
-        parts = [x for each in arguments[1:] for x in (each if type(each) is tuple else [each])]
-        plain = int | slice | type(...) | None | torch.dtype | torch.memory_format
-        return all(isinstance(part, plain) for part in parts)
-    return operation in _LAYOUT_ONLY.split()
+def _is_layout_only(op: Op, options: Any) -> bool:
+    """On the meta device, any other op may skip a check of bounds or choose other strides."""
+    if op.name in ("clone", "_to_copy"):
+        return str(options.get("device", "meta")) == "meta"
+    return op.primitive.views and op.name not in ("as_strided", "as_strided_", "resize_", "set_")
 
 
 def _is_large(value: Any) -> bool:

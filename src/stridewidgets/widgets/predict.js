@@ -16,6 +16,11 @@ function sentence(words) {
   return element("p", "", ...parts);
 }
 
+function unpacked(base64) {
+  const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+}
+
 function render({ model, el }) {
   const question = element("div", "sw-question");
   const truth = element("div", "sw-truth");
@@ -88,7 +93,8 @@ function render({ model, el }) {
     } else if (length) {
       truth.append(element("p", "sw-score", `That was the last question. Your score is ${score} of ${length}.`));
     }
-    stop = play(card.picture, after);
+    const stage = after.appendChild(element("div", ""));
+    unpacked(card.picture).then((script) => stage.parentNode && (stop = play(script, stage)));
   }
 
   const listeners = { cards: showQuestion, number: showQuestion, guesses: showTruth, score: showTruth };
@@ -96,6 +102,7 @@ function render({ model, el }) {
   showQuestion();
   return () => {
     stop?.();
+    after.replaceChildren();
     Object.entries(listeners).forEach(([name, listener]) => model.off(`change:${name}`, listener));
   };
 }

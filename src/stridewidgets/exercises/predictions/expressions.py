@@ -43,7 +43,10 @@ def observe(expression: str | Callable[..., Any], inputs: Mapping[str, Any]) -> 
     trace, picture = filmed(lambda: eval(program, {**scope}), scope)
     _refuse_slips(code, trace)
     result = None if trace.error else Snapshot.of(cast(Array, trace.returned))
-    return Observation(code, before, trace.outcome, explanation_of(trace), result, picture)
+    # Memory from outside torch is new unless it was there before, whoever made it and however.
+    memory = trace.result and trace.result.memory
+    outcome = "new" if memory and memory.is_foreign and not memory.name else trace.outcome
+    return Observation(code, before, outcome, explanation_of(trace), result, picture)
 
 
 def _read(expression: str | Callable[..., Any]) -> tuple[str, dict[str, Any]]:

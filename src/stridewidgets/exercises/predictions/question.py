@@ -1,5 +1,7 @@
 """Turn what torch did into a question, with a verdict for each option."""
 
+import zlib
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +42,9 @@ class Question:
     @property
     def card(self) -> dict[str, Any]:
         """The question for the browser. A message to it does not keep the order of a dict."""
-        return vars(self) | {"verdicts": [*self.verdicts.items()], "picture": self.picture.script}
+        # Packed, a picture takes an eighth of the room, and a page holds a whole drill of them.
+        picture = b64encode(zlib.compress(self.picture.script.encode())).decode()
+        return vars(self) | {"verdicts": [*self.verdicts.items()], "picture": picture}
 
     def option_for(self, choice: str | Sequence[int]) -> str:
         option = str(tuple(choice) if isinstance(choice, list | tuple) else choice).strip().lower()
@@ -53,7 +57,7 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
     if ask not in _PROMPTS:
         raise ValueError(f'ask must be "outcome" or "strides"; got {ask!r}')
     seen = observe(expression, inputs)
-    outcome, reasons = seen.outcome, _reasons(seen.explanation)
+    outcome, reasons = seen.outcome, _reasons(seen.code, seen.explanation)
     if ask == "outcome":
         answer: str = "copy" if outcome == "new" else outcome
         myths = dict.fromkeys(["view", "copy", "error"], "")
@@ -86,10 +90,12 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
     )
 
 
-def _reasons(explanation: Explanation) -> list[str]:
-    steps = [f"`{step.call}`: {step.reason}" for step in explanation.steps]
-    hazards = [f"Take care: {hazard.reason}" for hazard in explanation.hazards]
-    return [full_stop(line) for line in (steps or [f"Why: {explanation.reason}"]) + hazards]
+def _reasons(code: str, explanation: Explanation) -> list[str]:
+    lines = [f"`{step.call}`: {step.reason}" for step in explanation.steps]
+    if not lines or explanation.steps[-1].call.split() != code.split():  # the end ran no step
+        lines.append(f"`{code}`: {explanation.reason}")
+    lines += [f"Take care: {hazard.reason}" for hazard in explanation.hazards]
+    return [*map(full_stop, lines)]
 
 
 def _first_steps(layout: Layout) -> list[str]:

@@ -30,8 +30,8 @@ def affordable(code: CodeType, scope: Mapping[str, Any]) -> dict[str, Any]:
             return _copies(scope)
     try:
         hollow = {name: _hollow(name, value) for name, value in scope.items()}
-        if _rehearse(code, hollow, _is_layout_only).has_numpy:
-            raise _TooLarge("NumPy")
+        if "meta" in str(_rehearse(code, hollow, _is_layout_only).error):  # as numpy() raises
+            raise _TooLarge("this expression")
     except _TooLarge as cause:
         raise ValueError(
             f"above {format_bytes(MOST_BYTES)}, predict follows the layouts of plain tensors and "

@@ -1,7 +1,6 @@
 """Hops as arcs: forwards above a strip, backwards below it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from math import copysign, hypot
 from typing import NamedTuple
 
@@ -63,9 +62,8 @@ def draw_arcs(
 
     The strip's top is y = 0, and backward arcs hang at `floor`. `only` picks the hops to draw.
     """
-    hops = [*zip(pairwise(positions), tones, strict=True)]
-    if only is not None:
-        hops = [hops[at] for at in only]
+    drawn = range(len(tones)) if only is None else only
+    hops = [((positions[at], positions[at + 1]), tones[at]) for at in drawn]
     heights = rises([end - start for (start, end), _ in hops], pitch)
     # Leaving and landing a little apart keeps a slot's arcs from merging, or crossing its loop.
     inset = pitch / 3 if 0 in heights else min(pitch / 8, 4)
@@ -75,10 +73,10 @@ def draw_arcs(
         y, rise = (floor, heights[distance]) if distance < 0 else (-2, -heights[distance])
         shape = arc(left, right, y, rise, inset, 6 if pitch > 16 else 4)
         paths.append(f"<path d='{shape}' stroke='{TONES[tone]}'/>")
-        if distance not in labels:
+        if (distance, tone) not in labels:
             x = max((left + right) / 2, svg.text_width(signed(distance)) / 2)
             y += rise + (13 if distance < 0 else -4)
-            labels[distance] = svg.text(x, y, signed(distance), tone)
+            labels[distance, tone] = svg.text(x, y, signed(distance), tone)
     markup = (
         f"<g data-k='{key}' class='trail' fill='none' stroke-width='{1.5 if len(hops) < 40 else 1}'"
         f" stroke-linejoin='round'>{''.join(paths)}</g><g text-anchor='middle' font-weight='bold' "

@@ -10,7 +10,7 @@ from .svg import Block
 
 _WIDEST = 40
 _HEIGHT = 28
-_NARROWEST = 13  # that still holds a label turned on its side
+NARROWEST = 13  # that still holds a label turned on its side
 _RULER = 17
 _HOLLOW = f"fill='none' stroke='{TONES['rule']}' stroke-dasharray='3 2'"
 
@@ -39,7 +39,7 @@ def room_for(labels: Iterable[str]) -> int:
 
 
 def draw_cell(
-    x: float, y: float, width: float, height: float, cell: Cell, turn: bool = False
+    x: float, y: float, width: float, height: float, cell: tuple[str, str], turn: bool = False
 ) -> str:
     """A cell with its label, for use inside `cell_group`."""
     label, colour = cell
@@ -74,9 +74,9 @@ def draw_strip(
     """
     labels = [cell.label for cell in cells]
     pitch, needed = pitch or slot_pitch(len(cells), labels), room_for(labels)
-    turn = _NARROWEST <= pitch < needed
+    turn = NARROWEST <= pitch < needed
     height = max(needed + 2, _HEIGHT) if turn else _HEIGHT
-    if pitch < _NARROWEST:
+    if pitch < NARROWEST:
         cells = [Cell("", cell.colour) for cell in cells]
     gap = min(2, pitch / 8)
     markup = cell_group(

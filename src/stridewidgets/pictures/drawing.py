@@ -1,26 +1,116 @@
 """The walk: tensors as grids, over the storages that they read."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from ..core.dimensions import names_of
 from . import svg
-from .cells import Cell
-from .grid import draw_grid
-from .headings import draw_heading
+from .headings import COLUMN
+from .naming import Color, Dims, checked, slot_colours
 from .palette import ramp
-from .picture import Picture
-from .subject import Subject
+from .picture import Frame, Picture, Row, Track, Words
+from .subject import Subject, sharing_memory
+from .svg import Block
+from .tensors.panel import Panel, address_sum
+from .tensors.paths import Paths, window_of
+from .tensors.scale_map import draw_map
+from .tensors.sentences import describe_strip, describe_tensor, storage_sentence
 
 
-def draw(subjects: Sequence[Subject]) -> Picture:
-    """Draw tensors over their storages."""
-    panels, lines = [], []
+def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) -> Picture:
+    """Draw tensors over their storages: small ones on a strip, and large ones as maps."""
+    subjects = sharing_memory(subjects)
+    first = subjects[0].snapshot.layout
+    names, coloured = checked(dims, color, first)
+    panels, storages = _panels(subjects, names)
+
+    on_strips: list[Panel] = []
+    strips: list[Paths] = []
+    for number, group in enumerate(storages):
+        small = [panel for panel in group if panel.layout.numel == 0 or panel.cell_size]
+        window = window_of(small) if small else None
+        for panel in group:
+            if number == 0 and coloured is not None:
+                panel.colours = partial(slot_colours, first, coloured)
+            else:
+                panel.colours = partial(_by_position, window or range(panel.subject.snapshot.slots))
+        if window is not None:
+            on_strips += small
+            strips.append(Paths(small, window, f"s{number}"))
+
+    rows: list[Row] = []
+    tracks: dict[str, Track] = {}
+    texts = [*map(describe_tensor, panels)]
+    if on_strips:
+        rows.append(_side_by_side([panel for panel in panels if panel in on_strips]))
+    for strip in strips:
+        rows += strip.rows()
+        tracks |= strip.tracks
+        texts.append(describe_strip(strip.panels, strip.window))
+    for panel in panels:
+        if panel not in on_strips:
+            rows.append(_side_by_side([panel]))
+            texts.append(storage_sentence([panel]))
+            if panel.layout.numel:
+                name = names[coloured] if names and coloured is not None else None
+                dim = panel.names.index(name) if name and name in panel.names else None
+                more, tracks[panel.key] = draw_map(panel, coloured if panel is panels[0] else dim)
+                rows += more
+
+    walks = [tracks.pop(panel.key, None) or _nothing_to_walk(panel) for panel in panels]
+    last = panels[-1]
+    return Picture(
+        "\n\n".join(texts),
+        rows,
+        [*walks, *tracks.values()],
+        opens_on=(len(panels) - 1, 0),
+        still=[*rows, _formula(last)] if last.layout.numel else rows,
+    )
+
+
+def _panels(subjects: Sequence[Subject], names: list[str]) -> tuple[list[Panel], list[list[Panel]]]:
+    """A panel for each subject, and the same panels grouped by the strip that they read."""
+    panels: list[Panel] = []
+    storages: dict[object, list[Panel]] = {}
+    owners: dict[int, Subject] = {}
     for number, subject in enumerate(subjects):
-        layout = subject.snapshot.layout
-        blocks = [draw_heading(subject.title, layout)]
-        if 0 < layout.numel <= 512:
-            positions = layout.positions([range(size) for size in layout.shape])
-            cells = [Cell(str(at), ramp(at, subject.snapshot.slots)) for at in positions]
-            blocks += filter(None, [draw_grid(layout.shape, cells, f"c{number}")])
-        panels.append(svg.stack(blocks, 4))
-        lines += [subject.title, str(layout)]
-    return Picture("\n".join(lines), [panels])
+        layout, storage = subject.snapshot.layout, subject.snapshot.storage
+        owner = owners.setdefault(storage.key, subject)
+        note = "own storage" * bool(number)
+        if owner is not subject:
+            note = f"same storage as {owner.name[:24]}"
+        # A slot is one element, so a storage read as two dtypes is cut into slots twice.
+        group = storages.setdefault((storage.key, storage.address, subject.snapshot.dtype), [])
+        own = [""] * len(layout.shape)
+        if names and (number == 0 or panels[0] in group):
+            own = names_of(subjects[0].snapshot.layout, names, layout)
+        panels.append(Panel(subject, f"t{number}", own, note))
+        group.append(panels[-1])
+    return panels, [*storages.values()]
+
+
+def _by_position(window: range, positions: Sequence[int]) -> list[str]:
+    start, count = window.start, len(window)
+    return [ramp(min(max(at - start, 0), count - 1), count) for at in positions]
+
+
+def _side_by_side(panels: Sequence[Panel]) -> list[Block]:
+    """Each heading over its grid. Neighbours' grids are level."""
+    headings = [panel.heading() for panel in panels]
+    grids = [panel.grid() for panel in panels]
+    if all(grid.width <= COLUMN for grid in grids):
+        tallest = max(heading.height for heading in headings)
+        headings = [heading._replace(height=tallest) for heading in headings]
+    return [svg.stack(pair, 3) for pair in zip(headings, grids, strict=True)]
+
+
+def _nothing_to_walk(panel: Panel) -> Track:
+    name = panel.subject.name
+    return Track([Frame(f"{svg.safe(name)} has no elements to walk.")], f"walk {name}")
+
+
+def _formula(panel: Panel) -> Words:
+    rank = len(panel.layout.shape)
+    letters = list("ijklmn"[:rank]) if rank <= 6 else [f"i{dim}" for dim in range(rank)]
+    index = [(panel.subject.name, "ink"), *svg.by_dimension(letters or ["()"], "[", "]")]
+    return Words([*index, (" is at position ", "ink"), *address_sum(panel.layout, letters)])

@@ -1,6 +1,6 @@
 """A tensor in index order: rows and columns, inside a box for each further dimension."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from math import ceil
 
@@ -10,6 +10,7 @@ from .palette import GREY, TONES, dim_tone
 from .svg import Block
 
 _TALLEST = 400
+_MOST_LABELLED = 256
 _PADDING = 5
 _HEADING = 16
 _SMALL = [(18, 16), (11, 11)]  # cells with no room for a label
@@ -20,13 +21,32 @@ def draw_grid(
 ) -> Block | None:
     """Lay out `cells`, which come in index order, as `key.0`, `key.1`, ... None if none fit."""
     names = names or [f"dim {dim}" for dim in range(len(shape))]
-    needed = room_for(cell.label for cell in cells) + 2
-    sizes = [(max(needed + 2, 32), 26)] * (len(cells) <= 48) + [(max(needed, 22), 20)]
+    size = fit_cells(shape, [cell.label for cell in cells], names)
+    return lay_out(shape, cells, key, names, size) if size else None
+
+
+def fit_cells(
+    shape: Sequence[int], labels: Sequence[str], names: Sequence[str]
+) -> tuple[int, int] | None:
+    """The largest width and height of a cell at which the grid fits."""
+    needed = room_for(labels) + 2
+    sizes = [(max(needed + 2, 32), 26)] * (len(labels) <= 48)
+    sizes += [(max(needed, 22), 20)] * (len(labels) <= _MOST_LABELLED)
     for size in sizes + _SMALL:
-        room = _Grid(shape, names, size, key, None).boxes(0, svg.WIDTH)
+        room = _Grid(shape, names, size, "", None).boxes(0, svg.WIDTH)
         if room.width <= svg.WIDTH and room.height <= _TALLEST:
-            return _Grid(shape, names, size, key, iter(cells)).boxes(0, svg.WIDTH)
+            return size
     return None
+
+
+def lay_out(
+    shape: Sequence[int],
+    cells: Iterable[tuple[str, str]],
+    key: str,
+    names: Sequence[str],
+    size: tuple[int, int],
+) -> Block:
+    return _Grid(shape, names, size, key, iter(cells)).boxes(0, svg.WIDTH)
 
 
 class _Grid:
@@ -38,7 +58,7 @@ class _Grid:
         names: Sequence[str],
         size: tuple[int, int],
         key: str,
-        cells: Iterator[Cell] | None,
+        cells: Iterator[tuple[str, str]] | None,
     ) -> None:
         self.shape, self.names, self.size, self.key, self.cells = shape, names, size, key, cells
 

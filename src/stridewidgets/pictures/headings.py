@@ -22,10 +22,13 @@ def layout_spans(layout: Layout) -> tuple[list[Span], list[Span]]:
     )
 
 
-def draw_heading(title: str, layout: Layout, notes: Sequence[str] = ()) -> Block:
-    """A tensor's title, its kind of layout, any notes, and its numbers."""
+def draw_heading(
+    title: str, layout: Layout, notes: Sequence[str] = (), axes: Sequence[Span] = ()
+) -> Block:
+    """A tensor's title, its kind of layout, any notes, its numbers, and its dimensions."""
     pills = [svg.pill(kind_of(layout), "good" if layout.is_contiguous else "warn")]
     name = svg.paragraph([(title, "ink")], 14, bold=True, width=COLUMN)
-    lines = (svg.paragraph(line, 13, width=COLUMN) for line in layout_spans(layout))
+    lines = [svg.paragraph(line, 13, width=COLUMN) for line in layout_spans(layout)]
+    lines += [svg.paragraph(axes, width=COLUMN)] if axes else []
     top = svg.flow([name, *pills, *map(svg.pill, notes)], 8, 3, COLUMN)
     return svg.stack([top, svg.stack(lines)], 4)

@@ -1,8 +1,12 @@
 """What a picture is asked to show."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
 
 from ..core.arrays import Array
+from ..core.memory import Placed, pooled, same_memory
 from ..core.snapshots import Snapshot
 
 
@@ -14,7 +18,8 @@ class Subject:
     snapshot: Snapshot
     tensor: Array | None = None
     expression: str = ""  # the code that made it, shown after the name
-    copy_of: int | None = None  # the earlier subject whose elements it holds, in index order
+    copy_of: int | None = None
+    placed: Placed | None = None  # where its own storage is only part of a shared memory
 
     @classmethod
     def of(
@@ -28,3 +33,23 @@ class Subject:
     @property
     def title(self) -> str:
         return f"{self.name} = {self.expression}" if self.expression else self.name
+
+    def stored(self, positions: Sequence[int]) -> list[Any]:
+        """The values at these positions, or nothing if there are no values."""
+        if self.tensor is None:
+            return []
+        return (self.placed or pooled([self.tensor])[0]).stored(positions)
+
+
+def sharing_memory(subjects: Sequence[Subject]) -> list[Subject]:
+    """The same subjects, with one storage for any that lie over the same addresses."""
+    storages = [subject.snapshot.storage for subject in subjects]
+    if not any(a.key != b.key and same_memory(a, b) for a, b in combinations(storages, 2)):
+        return list(subjects)
+    places = iter(pooled([subject.tensor for subject in subjects if subject.tensor is not None]))
+    return [
+        subject
+        if subject.tensor is None
+        else replace(subject, placed=(placed := next(places)), snapshot=placed.snapshot)
+        for subject in subjects
+    ]

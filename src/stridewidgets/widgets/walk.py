@@ -1,8 +1,9 @@
 """The animated storage walk."""
 
 import sys
+from typing import Any
 
-from ..core.arrays import Array
+from ..core.arrays import ARRAYS
 from ..pictures.drawing import draw
 from ..pictures.operations import draw_function
 from ..pictures.subject import Subject
@@ -13,15 +14,26 @@ _MOST_TENSORS = 8
 _LONGEST_NAME = 20  # longer code would crowd the address sum
 
 
-def walk(*tensors: Array, **named: Array) -> Player:
-    """Animate how tensors read their storage. A keyword names its tensor in the picture.
+def walk(*tensors: Any, **named: Any) -> Player:
+    """Animate how tensors read their storage, or what a function does to it.
+
+    A keyword names its tensor in the picture. `dims="row column"` names the first tensor's
+    dimensions, and `color="row"` colours by one of them.
 
     >>> import torch
     >>> x = torch.arange(6).view(2, 3)
     >>> print(str(walk(y=x.t())).splitlines()[-1])
-      y visits 0 → 3 → 1 → 4 → 2 → 5
+      y visits 0 -> 3 -> 1 -> 4 -> 2 -> 5
     """
+    # A tensor that is called `dims` or `color` is still a tensor.
+    options = {
+        option: named.pop(option)
+        for option in ("dims", "color")
+        if option in named and not isinstance(named[option], ARRAYS)
+    }
     if len(tensors) == 1 and not named and callable(tensors[0]):
+        if options:
+            raise TypeError("dims and color go with tensors, as in walk(x, y=x.t(), dims=...)")
         return Player(draw_function(tensors[0]))
     count = len(tensors) + len(named)
     if not 1 <= count <= _MOST_TENSORS:
@@ -39,4 +51,4 @@ def walk(*tensors: Array, **named: Array) -> Player:
     for name, tensor in named.items():
         expression = written.get(name, name)
         subjects.append(Subject.of(name, tensor, "" if expression == name else expression))
-    return Player(draw(subjects))
+    return Player(draw(subjects, **options))

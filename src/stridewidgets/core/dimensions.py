@@ -1,0 +1,102 @@
+"""What the dimensions of one view hold, in terms of another view of the same storage."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import gcd, prod
+
+from .layout import Layout
+
+
+def names_of(first: Layout, names: Sequence[str], other: Layout) -> list[str]:
+    """A name for each dimension of `other`, or "" where strides cannot tell.
+
+    >>> image, names = Layout.row_major((2, 3, 3)), ["height", "width", "channel"]
+    >>> names_of(image, names, Layout((3, 6), (1, 3)))
+    ['channel', 'height*width']
+    >>> names_of(image, names, Layout.row_major((3, 2, 3)))
+    ['pieces of height and width', 'pieces of height and width', 'channel']
+    """
+    if other == first:
+        return list(names)
+    sources = [sources_of(first, other, dim) for dim in range(len(other.shape))]
+    users = Counter(source for found in sources for source in found)
+    spare = [dim for dim in range(len(names)) if not users[dim]]
+    named = []
+    for size, stride, found in zip(other.shape, other.strides, sources, strict=True):
+        words, alone = [names[dim] for dim in found], all(users[dim] == 1 for dim in found)
+        if not found:  # it never moves, so only an unchanged stride can tie it to a name
+            same = [d for d in spare if first.strides[d] == stride and size in (1, first.shape[d])]
+            same.sort(key=lambda dim: first.shape[dim] != size)
+            spare = [dim for dim in spare if dim not in same[:1]]
+            named.append(names[same[0]] if same else "repeats" if size > 1 and not stride else "")
+        elif len(found) == 1:
+            named.append(words[0] if alone else f"part of {words[0]}")
+        elif alone and size == prod(first.shape[dim] for dim in found):
+            named.append("*".join(words))
+        else:
+            named.append(f"pieces of {', '.join(words[:-1])} and {words[-1]}")
+    return named
+
+
+def sources_of(first: Layout, other: Layout, dim: int) -> list[int]:
+    """The dimensions of `first` whose entries change along `dim` of `other`, outermost first."""
+    stride, axes = abs(other.strides[dim]), nested_dims(first)
+    if other.shape[dim] < 2 or not axes or stride % abs(first.strides[axes[-1]]):
+        return []
+    units = [abs(first.strides[axis]) for axis in axes]
+    found, rest = [], stride
+    for axis, unit in zip(axes, units, strict=True):
+        entries, rest = divmod(rest, unit)
+        if entries or (rest and _crosses(other, dim, unit, other.span.start - first.span.start)):
+            found.append(axis)
+    return found
+
+
+def nested_dims(layout: Layout) -> list[int] | None:
+    """The dimensions that move, outermost first. None if the entries of one overlap or mingle."""
+    dims = [dim for dim in layout.memory_order if layout.shape[dim] > 1 and layout.strides[dim]]
+    spans = spans_of(layout, dims)
+    nest = all(abs(layout.strides[dim]) >= span for dim, span in zip(dims, spans[1:], strict=True))
+    return dims if nest else None
+
+
+def spans_of(layout: Layout, dims: Sequence[int]) -> list[int]:
+    """How many slots these dimensions span, then all but the first, and so on down to 1."""
+    spans = [1]
+    for dim in reversed(dims):
+        spans.append(spans[-1] + (layout.shape[dim] - 1) * abs(layout.strides[dim]))
+    return spans[::-1]
+
+
+def entries_at(layout: Layout, dim: int, positions: Sequence[int]) -> list[int | None]:
+    """The entry along `dim` of the index that reads each position, or None if none reads it."""
+    dims = nested_dims(layout) or []
+
+    def entry_at(position: int) -> int | None:
+        rest, found = position - layout.span.start, 0
+        for axis in dims:
+            entry, rest = divmod(rest, abs(layout.strides[axis]))
+            if not 0 <= entry < layout.shape[axis]:
+                return None
+            if axis == dim:
+                found = entry if layout.strides[axis] > 0 else layout.shape[axis] - 1 - entry
+        return None if rest else found
+
+    return [*map(entry_at, positions)]
+
+
+def hop_of(layout: Layout, dim: int) -> int:
+    """The hop when `dim` goes up by one, and every later dimension starts again."""
+    later = zip(layout.shape[dim + 1 :], layout.strides[dim + 1 :], strict=True)
+    return layout.strides[dim] - sum((size - 1) * stride for size, stride in later)
+
+
+def _crosses(layout: Layout, dim: int, unit: int, start: int) -> bool:
+    """Can moving along `dim` carry over a multiple of `unit` slots?"""
+    moves = [(abs(s), n - 1) for s, n in zip(layout.strides, layout.shape, strict=True) if n > 1]
+    if start % unit + sum(stride % unit * times for stride, times in moves) < unit:
+        return False
+    # Longer strides land on multiples of `grain`, and shorter ones may all fit between two.
+    own = abs(layout.strides[dim])
+    grain = gcd(unit, *(stride for stride, _ in moves if stride > own))
+    return start % grain + sum(s % unit * times for s, times in moves if s <= own) >= grain

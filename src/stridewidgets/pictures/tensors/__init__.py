@@ -1,0 +1,1 @@
+"""The pieces of a walk. `pictures.drawing` puts them together."""

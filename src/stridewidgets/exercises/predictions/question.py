@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.layout import Layout
+from ...core.wording import kind_of
 from ...diagnosis.explaining import Explanation
 from ...pictures.picture import Picture
 from ..feedback import full_stop
@@ -91,9 +92,14 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
 
 
 def _reasons(code: str, explanation: Explanation) -> list[str]:
-    lines = [f"`{step.call}`: {step.reason}" for step in explanation.steps]
-    if not lines or explanation.steps[-1].call.split() != code.split():  # the end ran no step
-        lines.append(f"`{code}`: {explanation.reason}")
+    steps = explanation.steps
+    lines = [f"`{step.call}`: {step.reason}" for step in steps]
+    if not steps or steps[-1].call.split() != code.split():  # torch ran nothing for the last part
+        if steps and steps[-1].layout and steps[-1].reason == explanation.reason:
+            kind = kind_of(steps[-1].layout)
+            lines.append(f"That is {kind}. The rest of `{code}` returns it as it is")
+        elif not (steps and steps[-1].outcome == "error"):
+            lines.append(f"`{code}`: {explanation.reason}")
     lines += [f"Take care: {hazard.reason}" for hazard in explanation.hazards]
     return [*map(full_stop, lines)]
 

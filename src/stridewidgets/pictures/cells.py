@@ -42,7 +42,7 @@ def draw_cell(
     x: float, y: float, width: float, height: float, cell: tuple[str, str], turn: bool = False
 ) -> str:
     """A cell with its label, for use inside `cell_group`."""
-    label, colour = cell
+    label, colour = cell[0].replace("~", "≈"), cell[1]  # a small "~" passes for a minus
     fill, ink = (f"fill='{colour}'", "") if colour else (_HOLLOW, f" fill='{TONES['muted']}'")
     across, down = x + width / 2, y + height / 2
     if turn:

@@ -16,6 +16,8 @@ from .tensors.paths import Paths, window_of
 from .tensors.scale_map import draw_map
 from .tensors.sentences import describe_strip, describe_tensor, storage_sentence
 
+_ALONE = 400  # the width of a heading that has no neighbour
+
 
 def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) -> Picture:
     """Draw tensors over their storages: small ones on a strip, and large ones as maps."""
@@ -36,7 +38,7 @@ def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) ->
                 panel.colours = partial(_by_position, window or range(panel.subject.snapshot.slots))
         if window is not None:
             on_strips += small
-            strips.append(Paths(small, window, f"s{number}"))
+            strips.append(Paths(small, window, f"s{number}", has_arcs=coloured is None))
 
     rows: list[Row] = []
     tracks: dict[str, Track] = {}
@@ -96,9 +98,9 @@ def _by_position(window: range, positions: Sequence[int]) -> list[str]:
 
 def _side_by_side(panels: Sequence[Panel]) -> list[Block]:
     """Each heading over its grid. Neighbours' grids are level."""
-    headings = [panel.heading() for panel in panels]
     grids = [panel.grid() for panel in panels]
-    if all(grid.width <= COLUMN for grid in grids):
+    headings = [panel.heading(COLUMN if panels[1:] else _ALONE) for panel in panels]
+    if sum(max(grid.width, COLUMN) for grid in grids[:2]) <= 2 * COLUMN + 40:
         tallest = max(heading.height for heading in headings)
         headings = [heading._replace(height=tallest) for heading in headings]
     return [svg.stack(pair, 3) for pair in zip(headings, grids, strict=True)]

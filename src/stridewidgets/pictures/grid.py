@@ -10,7 +10,7 @@ from .palette import GREY, TONES, dim_tone
 from .svg import Block
 
 _TALLEST = 400
-_MOST_LABELLED = 256
+MOST_LABELLED = 256
 _PADDING = 5
 _HEADING = 16
 _SMALL = [(18, 16), (11, 11)]  # cells with no room for a label
@@ -31,7 +31,7 @@ def fit_cells(
     """The largest width and height of a cell at which the grid fits."""
     needed = room_for(labels) + 2
     sizes = [(max(needed + 2, 32), 26)] * (len(labels) <= 48)
-    sizes += [(max(needed, 22), 20)] * (len(labels) <= _MOST_LABELLED)
+    sizes += [(max(needed, 22), 20)] * (len(labels) <= MOST_LABELLED)
     for size in sizes + _SMALL:
         room = _Grid(shape, names, size, "", None).boxes(0, svg.WIDTH)
         if room.width <= svg.WIDTH and room.height <= _TALLEST:

@@ -13,7 +13,7 @@ COLUMN = (svg.WIDTH - 28) / 2  # two fit side by side, and one fits a phone
 def layout_spans(layout: Layout) -> tuple[list[Span], list[Span]]:
     """A layout in two lines, with each dimension in its colour."""
     return (
-        [("shape   ", "muted"), *svg.by_dimension(layout.shape)],
+        [("shape ", "muted"), *svg.by_dimension(layout.shape)],
         [
             ("strides ", "muted"),
             *svg.by_dimension(layout.strides),
@@ -23,12 +23,16 @@ def layout_spans(layout: Layout) -> tuple[list[Span], list[Span]]:
 
 
 def draw_heading(
-    title: str, layout: Layout, notes: Sequence[str] = (), axes: Sequence[Span] = ()
+    title: str,
+    layout: Layout,
+    notes: Sequence[str] = (),
+    axes: Sequence[Span] = (),
+    width: float = COLUMN,
 ) -> Block:
-    """A tensor's title, its kind of layout, any notes, its numbers, and its dimensions."""
-    pills = [svg.pill(kind_of(layout), "good" if layout.is_contiguous else "warn")]
-    name = svg.paragraph([(title, "ink")], 14, bold=True, width=COLUMN)
-    lines = [svg.paragraph(line, 13, width=COLUMN) for line in layout_spans(layout)]
-    lines += [svg.paragraph(axes, width=COLUMN)] if axes else []
-    top = svg.flow([name, *pills, *map(svg.pill, notes)], 8, 3, COLUMN)
-    return svg.stack([top, svg.stack(lines)], 4)
+    """A tensor's title, any notes, its kind of layout, its numbers, and its dimensions."""
+    name = svg.paragraph([(title, "ink")], 14, bold=True, width=width)
+    kind = svg.pill(kind_of(layout), "good" if layout.is_contiguous else "warn")
+    numbers = [svg.paragraph(spans, 13, width=width) for spans in layout_spans(layout)]
+    lines = [svg.flow(numbers, 14, 0, width), *([svg.paragraph(axes, width=width)] * bool(axes))]
+    top = svg.flow([name, *map(svg.pill, notes), kind], 8, 2, width)
+    return svg.stack([top, svg.stack(lines)], 3)

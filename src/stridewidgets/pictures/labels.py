@@ -8,19 +8,31 @@ _LONGEST = 9
 
 
 def value_labels(values: Sequence[Any]) -> list[str]:
-    """Values short enough for cells. Where two that differ would look the same, both get a "~".
+    """Values short enough for cells. Those that differ and would look the same get more digits.
 
     >>> value_labels([3.0, -0.126, 100001.0, float("nan")]), value_labels([0.501, 0.502, 0.25])
-    (['3', '-0.13', '100001', 'nan'], ['~0.50', '~0.50', '0.25'])
+    (['3', '-0.13', '100001', 'nan'], ['0.501', '0.502', '0.25'])
     """
     labels = [*map(value_label, values)]
-    first: dict[str, Any] = {}
-    unclear = {
-        label
-        for label, value in zip(labels, values, strict=True)
-        if first.setdefault(label, value) is not value and repr(first[label]) != repr(value)
-    }
-    return ["~" + label.lstrip("~") if label in unclear else label for label in labels]
+    alike: dict[str, dict[str, Any]] = {}
+    for label, value in zip(labels, values, strict=True):
+        alike.setdefault(label, {})[repr(value)] = value
+    longer: dict[str, str] = {}
+    for label, group in alike.items():
+        if len(group) > 1:
+            longer |= zip(group, _apart([*group.values()], label), strict=True)
+    if not longer:
+        return labels
+    return [longer.get(repr(value), label) for label, value in zip(labels, values, strict=True)]
+
+
+def _apart(values: Sequence[Any], label: str) -> list[str]:
+    """Different labels for these values or, where none would fit, theirs marked as rounded."""
+    for digits in range(2, _LONGEST) if isinstance(values[0], float) else ():
+        labels = [f"{value:.{digits}g}" for value in values]
+        if len(set(labels)) == len(labels) and len(label) < max(map(len, labels)) <= _LONGEST:
+            return labels
+    return ["~" + label.lstrip("~")] * len(values)
 
 
 def value_label(value: object) -> str:

@@ -12,7 +12,7 @@ import torch
 from ...core.layout import Layout
 from ...core.memory import as_read
 from .. import svg
-from ..grid import fit_cells, lay_out
+from ..grid import MOST_LABELLED, fit_cells, lay_out
 from ..headings import draw_heading
 from ..labels import exact_label, value_labels
 from ..palette import dim_tone
@@ -59,6 +59,8 @@ class Panel:
 
     @cached_property
     def cell_labels(self) -> list[str]:
+        if len(self.positions) > MOST_LABELLED:
+            return [""] * len(self.positions)
         return value_labels(self.values) or [*map(str, self.positions)]
 
     def read(self, positions: Sequence[int]) -> list[Any]:
@@ -97,7 +99,7 @@ class Panel:
         }
         return [words for words, holds in said.items() if holds]
 
-    def heading(self) -> Block:
+    def heading(self, width: float) -> Block:
         """Its numbers, then which way each dimension runs in the grid, and what it holds."""
         ways = ([""] * len(self.names) + ["\xa0↓", "\xa0→"])[-len(self.names) :]
         axes: list[Span] = []
@@ -105,9 +107,9 @@ class Panel:
             way = ways[dim] if self.cell_size else ""
             if name or way:
                 holds = f": {name}" if name not in ("", label) else ""
-                words = label.replace(" ", "\xa0") + way + holds
+                words = f"{label}{way}{holds}".replace(" ", "\xa0")
                 axes += [("  ", "muted")] * bool(axes) + [(words, dim_tone(dim))]
-        return draw_heading(self.subject.title, self.layout, self.notes, axes)
+        return draw_heading(self.subject.title, self.layout, self.notes, axes, width)
 
     def track(
         self,

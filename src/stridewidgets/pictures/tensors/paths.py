@@ -33,12 +33,15 @@ def window_of(panels: Sequence[Panel]) -> range | None:
 
 
 class Paths:
-    """One tensor's arcs touch the strip. Several get a lane each below it, so that all show."""
+    """One tensor's arcs touch the strip. Several get a lane each below it, so that all show.
 
-    def __init__(self, panels: Sequence[Panel], window: range, key: str) -> None:
-        self.panels, self.window, self.key = panels, window, key
+    Where colours make the point, there are no arcs.
+    """
+
+    def __init__(self, panels: Sequence[Panel], window: range, key: str, has_arcs: bool) -> None:
+        self.panels, self.window, self.key, self.has_arcs = panels, window, key, has_arcs
         self.tracks: dict[str, Track] = {}  # by the key of a grid, or of the strip
-        self.names = [_short(panel.subject.name) for panel in panels] if panels[1:] else []
+        self.names = [_short(panel.subject.name) for panel in panels] if has_arcs and panels[1:] else []
         self.left = round(max(map(svg.text_width, ["storage", *self.names]))) + 10
         self.left *= bool(self.names)
         room = svg.WIDTH - self.left
@@ -57,9 +60,10 @@ class Paths:
         if not self.window:
             return [sentence]
         block = self._lanes() if self.names else self._alone()
+        legends = [self._legend(panel) for panel in self.panels if panel.positions[1:]]
         if self.is_roomy:
             self.tracks[self.key] = Track([*map(self._inspect, self.window)], "storage", self.key)
-        return [block, *filter(None, map(_legend, self.panels)), sentence]
+        return [block, *(legends if self.has_arcs else ()), sentence]
 
     def _fills(self, panels: Sequence[Panel]) -> list[str]:
         read = {position for panel in panels for position in panel.positions}
@@ -88,15 +92,18 @@ class Paths:
         return [count if svg.text_width(count) <= self.pitch + 2 else "×" for count in counts]
 
     def _alone(self) -> Block:
-        (panel,), strip = self.panels, self._strip()
-        if self.is_roomy and any(counts := self._counts(panel)):
+        *others, panel = self.panels
+        strip = self._strip()
+        if self.is_roomy and not others and any(counts := self._counts(panel)):
             marks = "".join(
                 svg.text((at + 0.5) * self.pitch, strip.height + 11, count, "ink", "middle", True)
                 for at, count in enumerate(counts)
                 if count
             )
             strip = Block(strip.markup + marks, strip.width, strip.height + 14)
-        return self._with_arcs(panel, strip, 22)[0]
+        for other in others:
+            self._with_arcs(other, strip, 22, panel.key)
+        return self._with_arcs(panel, strip, 22, panel.key)[0]
 
     def _lanes(self) -> Block:
         strip = self._strip()
@@ -116,7 +123,7 @@ class Paths:
                 )
             else:
                 slots = self._bar(fills, _LANE)
-            lane, top = self._with_arcs(panel, Block(slots, strip.width, _LANE + 2), _LANE)
+            lane, top = self._with_arcs(panel, Block(slots, strip.width, _LANE + 2), _LANE, panel.key)
             markup += lane.at(0, y)
             names += svg.text(0, y + top + 11, name, bold=True)
             y += lane.height + 2
@@ -129,7 +136,7 @@ class Paths:
         whole = Block(ground + markup, strip.width, y).at(self.left, 0)
         return Block(names + whole, self.left + strip.width, y)
 
-    def _with_arcs(self, panel: Panel, slots: Block, height: int) -> tuple[Block, int]:
+    def _with_arcs(self, panel: Panel, slots: Block, height: int, lane: str) -> tuple[Block, int]:
         """Slots under a tensor's arcs, and the y of their top. This also records its track."""
         if not panel.positions:
             return slots, 0
@@ -138,8 +145,9 @@ class Paths:
         dims = _hop_dims(layout)
         moving = sorted(set(dims))
         # Of a tangle, only the first hop of each dimension stays, beside the one being played.
-        is_plain = self.is_roomy and len(dims) <= _MOST_ARCS
+        is_plain = self._is_plain(panel)
         only = None if is_plain else [*map(dims.index, moving)]
+        only = only if self.has_arcs else []
         tones = [*map(dim_tone, range(len(layout.shape)))]
         arcs = draw_arcs(
             places, [tones[d] for d in dims], f"{key}h", self.pitch, slots.height, only
@@ -162,14 +170,24 @@ class Paths:
                 back, pull = round(-hop * self.pitch), pull * 4 // 3
                 shapes.append(f"M{{2}} {y}c0 {pull} {back} {pull} {back} 0")
             frames = [
-                frame._replace(lit=f"{key}.{{1}}", shape=[(f"{key}n", f"M{{2}} 0v{height}{arc}")])
+                frame._replace(lit=f"{key}.{{1}}", shape=[(f"{lane}n", f"M{{2}} 0v{height}{arc * self.has_arcs}")])
                 for frame, arc in zip(frames, shapes, strict=True)
             ]
-            markup += svg.part(f"{key}n", svg.path("", "ink", 2.5))
+        markup += svg.part(f"{lane}n", svg.path("", "ink", 2.5))
         form_of = {dim: number for number, dim in enumerate(moving, 1)}
         self.tracks[key] = panel.track(frames, [0, *map(form_of.__getitem__, dims)], columns)
         block = Block(markup, slots.width, 0).at(0, arcs.above)
         return Block(block, slots.width, arcs.above + slots.height + arcs.below), arcs.above
+
+    def _is_plain(self, panel: Panel) -> bool:
+        return self.is_roomy and len(panel.positions) <= _MOST_ARCS
+
+    def _legend(self, panel: Panel) -> Words:
+        moving = [dim for dim, size in enumerate(panel.layout.shape) if size > 1]
+        spans = [(f"{panel.subject.name} hops ", "ink")]
+        for dim in reversed(moving):
+            spans += [*_hop(panel, dim), ("; " if dim != moving[0] else ".", "ink")]
+        return Words(spans + [(" The first of each is drawn.", "ink")] * (not self._is_plain(panel)))
 
     def _lit(self, panel: Panel, step: int) -> str:
         """The slot, the hop that reached it, and the other tensors' cells that read it."""
@@ -215,16 +233,6 @@ def _hop(panel: Panel, dim: int) -> list[Span]:
     back = f"{signed(hop - stride)} to restart {what}"
     back_tone = dim_tone(later[0]) if len(later) == 1 else "muted"
     return [(signed(hop), tone), (" = ", "muted"), along, (", ", "muted"), (back, back_tone)]
-
-
-def _legend(panel: Panel) -> Words | None:
-    moving = [dim for dim, size in enumerate(panel.layout.shape) if size > 1]
-    if not (moving and panel.positions):
-        return None
-    spans = [(f"{panel.subject.name} hops ", "ink")]
-    for dim in reversed(moving):
-        spans += [*_hop(panel, dim), ("; " if dim != moving[0] else ".", "ink")]
-    return Words(spans)
 
 
 def _short(name: str) -> str:

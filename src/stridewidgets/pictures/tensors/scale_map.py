@@ -70,6 +70,8 @@ def draw_map(panel: Panel, coloured: int | None) -> tuple[list[Row], Track]:
     bars = svg.path(svg.box(0, 0, width, _BAR), dashed=True)
     bars += f"<g opacity='.5'>{svg.area(svg.box(start, 0, widths[0], _BAR), 'rule')}</g>"
     for at, level in enumerate(levels, 1):
+        if level.stride > level.entry:
+            bars += svg.path(svg.box(0, at * _PITCH, width, _BAR), dashed=True)
         bars += _entries(level, at * _PITCH, width, widths[at], level.dim == coloured)
     drawing = (
         svg.part(f"{key}f", svg.area(funnels, "soft"))
@@ -94,7 +96,7 @@ def draw_map(panel: Panel, coloured: int | None) -> tuple[list[Row], Track]:
     columns = [range(len(indices)), *zip(*map(xs, indices), strict=True)]
     rows: list[Row] = [
         block,
-        Words([(order_sentence(panel), "ink")], bold=True),
+        *([Words([(order, "ink")], bold=True)] if (order := order_sentence(panel)) else []),
         Words([(storage_sentence([panel]), "muted")]),
     ]
     return rows, panel.track(frames, forms, columns, indices)
@@ -113,14 +115,15 @@ def _levels(layout: Layout) -> list[_Level]:
 
 def _entries(level: _Level, y: int, width: int, own: float, is_coloured: bool) -> str:
     tone, pitch = dim_tone(level.dim), (width - own) / (level.size - 1)
-    if level.stride < level.entry:  # entries share slots, so a few are drawn one under another
+    if level.stride < level.entry:  # entries share slots, so the first few lie one under another
         rows = min(level.size, 4)
-        step = (width - own) / (rows - 1)
-        steps = (svg.box(at * step, y + at * 23 / rows, own, 23 / rows - 1.5) for at in range(rows))
-        return f"<g opacity='.55'>{svg.area(''.join(steps), tone)}</g>"
+        tall = (_BAR + 1.5) / rows
+        first = "".join(svg.box(at * pitch, y + at * tall, own, tall - 1.5) for at in range(rows))
+        ground = svg.area(svg.box(0, y, width, _BAR), tone) * bool(level.stride)
+        return f"<g opacity='.3'>{ground}</g><g opacity='.6'>{svg.area(first, tone)}</g>"
     has_gaps = level.stride > level.entry
     # A gap must show, however narrow. Entries with none between them part by a hairline.
-    dash = min(own, pitch - _THINNEST) if has_gaps else pitch - min(1, pitch / 4)
+    dash = min(own, pitch - _THINNEST) if has_gaps else pitch - min(1, pitch / 10)
     if is_coloured and level.size <= _MOST_COLOURED:
         return "".join(
             svg.area(svg.box(at * pitch, y, dash, _BAR), kind_colour(at, level.size))

@@ -28,6 +28,9 @@ def storage_sentence(panels: Sequence[Panel], window: range | None = None) -> st
         one, other = (set(panel.positions) for panel in panels)
         if not (one <= other or other <= one):
             sentence += f"; they share {counted(len(one & other), 'slot')}"
+    if window is None and (span := panels[0].layout.span):
+        where = "with gaps" if panels[0].layout.has_gaps else "in one block"
+        sentence += f", {where} from position {span.start:,} to {span[-1]:,}"
     if window and len(window) < snapshot.slots:
         sentence += f"; positions {window.start:,} to {window[-1]:,} are shown"
     return sentence
@@ -50,13 +53,10 @@ def order_sentence(panel: Panel) -> str:
         ", ".join(panel.labels[dim] for dim in dims) for dims in (sorted(stored), stored)
     )
     if len(stored) < 2:
-        order = ""
-    elif by_index == by_stride:
-        order = f"Indexed and stored as {by_index}. "
-    else:
-        order = f"Indexed as {by_index}. Stored as {by_stride}. "
-    span = f"positions {layout.span.start:,} to {layout.span[-1]:,}"
-    return order + (f"It has gaps within {span}." if layout.has_gaps else f"It fills {span}.")
+        return ""
+    if by_index == by_stride:
+        return f"Indexed and stored as {by_index}."
+    return f"Indexed as {by_index}. Stored as {by_stride}."
 
 
 def describe_tensor(panel: Panel) -> str:
@@ -67,7 +67,7 @@ def describe_tensor(panel: Panel) -> str:
         lines.append(f"dims ({', '.join(name or '?' for name in panel.names)})")
     columns = layout.shape[-1] if layout.shape else 1
     if not 0 < layout.numel <= _MOST_ROWS * columns or columns > _MOST_COLUMNS:
-        return "\n".join(lines + [order_sentence(panel)] if layout.numel else lines)
+        return "\n".join(filter(None, [*lines, order_sentence(panel) * bool(layout.numel)]))
     table = []
     for at in range(0, layout.numel, columns):
         row = slice(at, at + columns)

@@ -35,13 +35,6 @@ def _shift_with_a_view_of(part: str) -> Callable[..., torch.Tensor]:
     return shift
 
 
-def _expand_backward(grad: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-    for dim, size in enumerate(shape):
-        if size == 1:
-            grad = grad.sum(dim, keepdim=True)
-    return grad
-
-
 def _to_tensor(frame: np.ndarray[Any, Any]) -> torch.Tensor:
     if min(frame.strides) < 0:
         frame = frame.copy()
@@ -116,41 +109,6 @@ EXERCISES = [
         ],
     ),
     Exercise(
-        "shift-history",
-        "history has shape (batch, time). In place, move every column one place to the right, and "
-        "put newest in column 0. Return the column that drops off. newest may alias history.",
-        _shift_history,
-        inputs=[
-            *((history, numbered(len(history)) + 50) for history in varied((2, 4), (1, 4))),
-            *((history, history[:, -1]) for history in varied((2, 3))),
-        ],
-        difficulty="hard",
-        hints=[
-            "You read three things: the columns that stay, the one that drops off, and newest. "
-            "Which of them can a write change?",
-            "A view shows its slots as they are now. Copy all three before the first write.",
-        ],
-        why="A view is no record of old values. Whatever shares slots with the destination must be "
-        "copied before the first write, and that includes an argument.",
-        mistakes=[
-            (
-                _shift_with_a_view_of("kept"),
-                "The source and the destination share slots, "
-                "so the copy reads what it has just written.",
-            ),
-            (
-                _shift_with_a_view_of("dropped"),
-                "You returned the last column as it is after the shift. A view taken earlier "
-                "changes with its slots.",
-            ),
-            (
-                _shift_with_a_view_of("newest"),
-                "Here newest is a view of the last column, so the shift changed it before you "
-                "read it.",
-            ),
-        ],
-    ),
-    Exercise(
         "to-tensor",
         "Return the NumPy array frame as a tensor of the same dtype. "
         "Share its memory whenever torch can.",
@@ -182,40 +140,37 @@ EXERCISES = [
         ],
     ),
     Exercise(
-        "expand-backward",
-        "y = x.expand(...), and grad is the gradient for y. Return the gradient for x, which has "
-        "this shape and the same rank as y.",
-        _expand_backward,
+        "shift-history",
+        "history has shape (batch, time). In place, move every column one place to the right, and "
+        "put newest in column 0. Return the column that drops off. newest may alias history.",
+        _shift_history,
         inputs=[
-            (grad, shape)
-            for size, shape in [((3, 4), (1, 4)), ((3, 3), (3, 1)), ((2, 3, 2), (1, 3, 1))]
-            for grad in fractions(size)
-        ]
-        + [(numbered(2, 3, dtype=torch.float32), (2, 3))],
-        demands=[],
+            *((history, numbered(len(history)) + 50) for history in varied((2, 4), (1, 4))),
+            *((history, history[:, -1]) for history in varied((2, 3))),
+        ],
         difficulty="hard",
         hints=[
-            "One slot of x feeds many elements of y. What does a small change to that slot do?",
-            "Sum over each dimension where shape has size 1, with `keepdim=True`.",
+            "You read three things: the columns that stay, the one that drops off, and newest. "
+            "Which of them can a write change?",
+            "A view shows its slots as they are now. Copy all three before the first write.",
         ],
-        why="A slot that is read many times collects the gradient of every read. Torch has "
-        "this sum built in, as `grad.sum_to_size(shape)`.",
+        why="A view is no record of old values. Whatever shares slots with the destination must be "
+        "copied before the first write, and that includes an argument.",
         mistakes=[
             (
-                lambda grad, shape: (
-                    (total := grad.sum_to_size(shape)) * total.numel() / grad.numel()
-                ),
-                "That is the mean. Each read adds its whole gradient.",
+                _shift_with_a_view_of("kept"),
+                "The source and the destination share slots, "
+                "so the copy reads what it has just written.",
             ),
             (
-                lambda grad, shape: grad[tuple(map(slice, shape))],
-                "That keeps the gradient of the first read and drops the others.",
+                _shift_with_a_view_of("dropped"),
+                "You returned the last column as it is after the shift. A view taken earlier "
+                "changes with its slots.",
             ),
             (
-                lambda grad, shape: grad.sum(
-                    [dim for dim, size in enumerate(shape) if size == 1], keepdim=True
-                ),
-                "Nothing was expanded here, and `sum` takes an empty list to mean every dimension.",
+                _shift_with_a_view_of("newest"),
+                "Here newest is a view of the last column, so the shift changed it before you "
+                "read it.",
             ),
         ],
     ),

@@ -1,0 +1,208 @@
+"""Lesson 12: the five parts of its model, mended.
+
+Only hints and notes may say what a bug is. The second hint of each gives what a tool reports, for
+readers who cannot run one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..exercises.definition import Exercise
+from ..exercises.samples import fractions, noise, numbered
+
+
+def _next_token_loss(logits: torch.Tensor, text: torch.Tensor) -> torch.Tensor:
+    guesses = logits[:, :-1].reshape(-1, logits.size(-1))
+    answers = text[:, 1:].flatten()
+    return torch.nn.functional.cross_entropy(guesses, answers)
+
+
+def _attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    batch, tokens, heads, features = q.shape
+    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    return mixed.transpose(1, 2).reshape(batch, tokens, heads * features)
+
+
+def _rotate(x: torch.Tensor) -> torch.Tensor:
+    _, tokens, _, features = x.shape
+    angles = torch.arange(tokens).view(-1, 1, 1) / torch.arange(1, features // 2 + 1)
+    even, odd = x[..., 0::2], x[..., 1::2]
+    turned = torch.empty_like(x)
+    turned[..., 0::2] = even * angles.cos() - odd * angles.sin()
+    turned[..., 1::2] = even * angles.sin() + odd * angles.cos()
+    return turned
+
+
+def _project(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    heads, _, features = weights.shape
+    shares = x.unflatten(-1, (heads, features))
+    return torch.einsum("hof,bthf->btho", weights, shares)
+
+
+def _route(x: torch.Tensor, router: torch.Tensor, experts: torch.Tensor) -> torch.Tensor:
+    rows = x.flatten(0, 1)
+    result = torch.zeros_like(rows)
+    confidence, choice = (rows @ router).softmax(-1).max(-1)
+    for number, expert in enumerate(experts):
+        mine = choice == number
+        result[mine] = confidence[mine, None] * (rows[mine] @ expert).relu()
+    return result.view(x.shape)
+
+
+def _rotate_from_new_evens(x: torch.Tensor) -> torch.Tensor:
+    half_turned = x.clone()
+    half_turned[..., 0::2] = _rotate(x)[..., 0::2]
+    half_turned[..., 1::2] = _rotate(half_turned)[..., 1::2]
+    return half_turned
+
+
+def _route_into_a_reshape(x: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+    result = torch.zeros_like(x)
+    result.flatten(0, 1)[:] = _route(x, *weights).flatten(0, 1)
+    return result
+
+
+def _activations(*shapes: tuple[int, ...]) -> list[torch.Tensor]:
+    return [x.copy_(noise(*x.shape)).requires_grad_() for x in fractions(*shapes)]
+
+
+def _weights(*shape: int) -> torch.Tensor:
+    return noise(*shape).requires_grad_()
+
+
+def _mend(name: str, reference: Callable[..., torch.Tensor], **details: Any) -> Exercise:
+    """All five have one task, so that its wording gives no bug away."""
+    task = (
+        f"Mend {name.replace('-', '_')}, so that it does what the lesson says in any layout. "
+        "Gradients must reach its inputs. Copy nothing that it can do without."
+    )
+    return Exercise(name, task, reference, **{"demands": [], **details})
+
+
+EXERCISES = [
+    _mend(
+        "next-token-loss",
+        _next_token_loss,
+        inputs=[
+            (logits, numbered(*logits.shape[:2]) % 4)
+            for logits in _activations((2, 3, 4), (1, 5, 4))
+        ],
+        difficulty="easy",
+        hints=[
+            "Put a bare `%explain` in a cell straight after the training cell that failed.",
+            "It reports that `logits[:, :-1].view(-1, logits.size(-1))` fails: along dims 0 and 1 "
+            "the walk goes +10 (10 times), then +20, and one dimension needs equal hops.",
+            "The slice leaves a gap after each sequence, so no view can merge batch and token. "
+            "The result is only read, so a copy is safe.",
+        ],
+        why="Dropping the last token leaves a gap between sequences, and `view` cannot merge "
+        "across it. A batch of 1 has no such gap. `reshape` copies when it must (lesson 4).",
+        mistakes=[
+            (
+                lambda logits, text: torch.nn.functional.cross_entropy(
+                    logits.flatten(0, 1), text.flatten()
+                ),
+                "That scores each guess against its own token. It should be against the next one.",
+            ),
+        ],
+    ),
+    _mend(
+        "attend",
+        _attend,
+        inputs=[
+            (q, *(x.requires_grad_() for x in noise(2, *q.shape)))
+            for q in _activations((1, 3, 2, 2), (2, 2, 2, 3))
+        ],
+        difficulty="medium",
+        hints=[
+            "Run `model(text)` under `%%explain`, and read the hazards.",
+            "It reports a `scramble`: `mixed` has shape (32, 2, 12, 16). In the new shape "
+            "(32, 12, 32), dim 1 holds pieces of old dim 1 and old dim 2.",
+            "`mixed` has its heads before its tokens. Move them back before you merge them with "
+            "the features.",
+        ],
+        why="A reshape moves no dimension (lesson 6). Without the transpose, early tokens were "
+        "handed the results of later ones. The model could read the answers, and so its loss was "
+        "too good to be true.",
+        mistakes=[
+            (
+                lambda q, k, v: (
+                    _attend(q, k, v).view(q.shape).transpose(1, 2).reshape(*q.shape[:2], -1)
+                ),
+                "The values are still in the order head, token, feature.",
+            ),
+        ],
+    ),
+    _mend(
+        "rotate",
+        _rotate,
+        inputs=_activations((1, 3, 1, 4), (2, 2, 2, 2)),
+        difficulty="medium",
+        hints=[
+            "Run `model(text)` under `%%explain`, and read the hazards.",
+            "It reports a `stale-view`: the first assignment overwrote the slots of a view before "
+            "it was used, so it gives the new values.",
+            "`even` is a view, and the second assignment needs its old values. Write to a tensor "
+            "other than the one that you read.",
+        ],
+        why="A view does not remember (lesson 8). The first assignment changed `even` before the "
+        "second one read it. The model learns all the same, so only a test shows this one.",
+        mistakes=[
+            (
+                _rotate_from_new_evens,
+                "The odd features were computed from even ones that had already been turned.",
+            ),
+        ],
+    ),
+    _mend(
+        "project",
+        _project,
+        inputs=[(x, _weights(2, 3, 2)) for x in _activations((2, 3, 4), (3, 2, 4))],
+        demands=["frugal"],
+        difficulty="hard",
+        hints=[
+            "Run `model(text)` inside `with sw.find_copies() as report:`, and look at the largest.",
+            "It reports 2.2 MiB in `matmul > reshape`, which copies `Model.qkv`: shape "
+            "(32, 12, 2, 48, 16), strides (0, 0, 768, 16, 1).",
+            "The product treats each token as a batch entry, and repeats the weights for it. Only "
+            "the head need be a batch dimension. `einsum` arranges that.",
+        ],
+        why="`matmul` broadcast the weights over batch and token, and then copied them, once for "
+        "each token (lesson 10). With the tokens as rows, one product for each head does it all.",
+        mistakes=[
+            (
+                lambda x, weights: (weights @ x.unflatten(-1, (len(weights), -1, 1))).squeeze(-1),
+                "The weights are still repeated for every token.",
+            ),
+            (
+                lambda x, weights: (
+                    x.unflatten(-1, (len(weights), -1)).transpose(1, 2) @ weights.mT
+                ).transpose(1, 2),
+                "That is better, but the weights are still repeated for every sequence.",
+            ),
+        ],
+    ),
+    _mend(
+        "route",
+        _route,
+        inputs=[(x, _weights(4, 2), _weights(2, 4, 4)) for x in _activations((2, 3, 4), (3, 2, 4))],
+        difficulty="hard",
+        hints=[
+            "Training never shows this one. Try "
+            "`sw.check_layouts(route, torch.randn(2, 3, 4), torch.randn(4, 2), "
+            "torch.randn(2, 4, 4))`.",
+            "It reports that the result differs for `x`, reordered: it holds 0.0 where the "
+            "contiguous run has a value.",
+            "`zeros_like` inherits the order of `x`, and then `result.flatten(0, 1)` is a copy. "
+            "Make the result flat to begin with, and give it its shape at the end.",
+        ],
+        why="`zeros_like` inherits its argument's order (lesson 2). For a transposed `x`, "
+        "flattening the result made a copy, and every write vanished into it (lesson 8).",
+        mistakes=[
+            (_route_into_a_reshape, "For this layout of x the result is all zeros, as it began."),
+        ],
+    ),
+]

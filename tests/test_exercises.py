@@ -1,6 +1,7 @@
 import re
 from inspect import signature
 from pathlib import Path
+from types import ModuleType
 from xml.etree import ElementTree
 
 import nbformat
@@ -14,6 +15,7 @@ from stridewidgets.course import BY_LESSON, COURSE
 from stridewidgets.exercises.trial import Trial
 
 every_exercise = pytest.mark.parametrize("exercise", COURSE.values(), ids=COURSE)
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 X = torch.arange(6).view(2, 3)
 
 
@@ -21,28 +23,61 @@ def own(reference, **options):
     return sw.Exercise("own", "A task.", reference, inputs=[X, X.t(), X[:, 1:]], **options)
 
 
+def cells_of(pattern):
+    return [
+        cell for path in sorted(NOTEBOOKS.glob(pattern)) for cell in nbformat.read(path, 4).cells
+    ]
+
+
 def test_each_lesson_has_three_or_more_with_distinct_names():
-    assert [*BY_LESSON] == [*range(1, 11)]
+    assert [*BY_LESSON] == [*range(1, len(BY_LESSON) + 1)]
     assert min(map(len, BY_LESSON.values())) >= 3
     assert sum(map(len, BY_LESSON.values())) == len(COURSE)
 
 
 @pytest.mark.parametrize("lesson", BY_LESSON)
 def test_the_notebook_sets_every_exercise_unattempted(lesson):
-    (path,) = (Path(__file__).parents[1] / "notebooks").glob(f"{lesson:02d}-*.ipynb")
-    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    cells = [cell for cell in cells_of(f"{lesson:02d}*.ipynb") if cell.cell_type == "code"]
     stubs = [cell.source for cell in cells if re.search(r"sw\.exercise\(.*\)\.check", cell.source)]
     for stub, exercise in zip(stubs, BY_LESSON[lesson], strict=True):
         setup, _, check = stub.rpartition("\n")
         scope = {"sw": sw, "torch": torch}
         exec(setup, scope)
-        assert str(eval(check, scope)) == str(exercise.check(...))
+        assert str(eval(check, scope)) == str(sw.exercise(exercise.name).check(...))
         if callable(exercise.reference):
             assert signature(scope.popitem()[1]).parameters.keys() == (
                 signature(exercise.reference).parameters.keys()
             )
         else:
             assert scope["answer"].keys() == exercise.reference.keys()
+
+
+@every_exercise
+def test_each_has_a_difficulty_and_prints_anywhere(exercise):
+    assert f"Difficulty: {exercise.difficulty}." in exercise.check(...).text
+    notes = [note for _, note in exercise.mistakes]
+    assert "".join([repr(exercise), exercise.solution(), *exercise.hints, *notes]).isascii()
+
+
+def test_the_checkpoint_links_to_headings_of_lessons_1_to_5():
+    checkpoint = sw.exercise("checkpoint")
+    assert checkpoint.sections.keys() == checkpoint.reference.keys()
+    places = [place.split("#") for place in checkpoint.sections.values()]
+    assert {notebook[:2] for notebook, _ in places} == {"01", "02", "03", "04", "05"}
+    for notebook, heading in places:
+        prose = "\n".join(c.source for c in cells_of(notebook) if c.cell_type == "markdown")
+        assert heading in re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+
+
+def test_the_checkpoint_scores_and_sends_each_miss_back():
+    checkpoint = sw.exercise("checkpoint")
+    keys = [*checkpoint.reference]
+    for misses in range(len(keys) + 1):
+        feedback = checkpoint.check(checkpoint.reference | dict.fromkeys(keys[:misses], "no idea"))
+        assert feedback.passed == (misses <= 2)
+        assert f"{12 - misses} of 12, and the pass mark is 10" in feedback.text
+        assert {*feedback.links.values()} == {checkpoint.sections[key] for key in keys[:misses]}
+        assert feedback._repr_html_().count("<a href") == misses
 
 
 @every_exercise
@@ -119,10 +154,9 @@ def test_hints_lead_to_the_solution(exercise):
 
 def test_a_copy_is_traced_to_its_call_and_its_cause():
     feedback = own(lambda x: x.t()).check(lambda m: m.t().reshape(-1).view(m.t().shape))
-    assert "`m.t().reshape(-1)`: copies 48 bytes because dims 0 and 1 cannot merge" in feedback.text
-    label = ElementTree.fromstring(feedback.picture).get("aria-label")
-    assert "wanted: shape (3, 2)  strides (1, 3)" in label
-    assert "yours: shape (3, 2)  strides (2, 1)" in label
+    assert "`m.t().reshape(-1)`: copies 48 bytes because the walk goes +3, -2" in feedback.text
+    words = "".join(ElementTree.fromstring(feedback.picture).itertext())
+    assert re.search(r"wanted.*\(1, 3\).*yours.*\(2, 1\)", words)
 
 
 def test_a_mistake_is_known_by_what_it_does():
@@ -249,6 +283,9 @@ def test_text_stays_text():
         (lambda: sw.exercise(3), TypeError, "expected a name"),
         (lambda: sw.exercise("position").hint(0), ValueError, "numbered from 1"),
         (lambda: own(torch.t, demands=["fast"]), ValueError, "unknown demand"),
+        (lambda: own(torch.t, difficulty=3), ValueError, "one of"),
+        (lambda: own({"a": 1}, pass_mark=2), ValueError, "has 1"),
+        (lambda: own({"a": 1}, sections={"b": "1.ipynb#B"}), ValueError, "keys among"),
         (lambda: own(torch.t, hints="One."), TypeError, "must be a list"),
         (lambda: sw.Exercise("own", "", lambda x: x), ValueError, "needs cases"),
         (lambda: own(lambda x: x.view(7)).check(lambda x: x), RuntimeError, "invalid"),
@@ -259,15 +296,80 @@ def test_bad_definitions_and_names(call, error, words):
         call()
 
 
-def test_feedback_in_jupyterlab(lab):
+def test_help_for_an_authors_exercise_can_be_pasted():
+    own_exercise = own(lambda x: x[0], hints=["One."])
+    assert "run `own_exercise.hint()`" in own_exercise.check(lambda x: x).text
+    assert "run `own_exercise.solution()`" in own_exercise.hint()
+    homework = ModuleType("homework")
+    homework.first = own(lambda x: x[0])
+    assert "run `homework.first.solution()`" in homework.first.check(...).text
+    assert "in place of" in own(lambda x: x[0]).check(...).text
+    for name in ("own", "2. Last row"):
+        scope = {"own": (exercise := sw.Exercise(name, "", lambda x: x[0], inputs=[X]))}
+        exec(exercise.solution(), scope)
+        assert scope["own"].check(scope.popitem()[1])
+
+
+@pytest.fixture
+def as_page(monkeypatch):
+    monkeypatch.setenv("STRIDEWIDGETS_STANDALONE", "1")
+    return lambda exercise: exercise.check(...)._repr_html_()
+
+
+@pytest.mark.parametrize("reference", [lambda x: x + 7391, {"sum": 7391}])
+def test_a_secret_answer_stays_off_the_page(as_page, reference):
+    options = {"hints": ["Add."], "why": "It is 7391."}
+    assert "7391" in as_page(own(reference, **options))
+    secret = own(reference, secret=True, **options)
+    assert "Add." in as_page(secret)
+    assert "7391" not in as_page(secret) + secret.solution()
+    assert "solution" not in secret.hint() and secret.check(reference)
+
+
+def test_paper_answers_are_marked_on_a_page(page, as_page):
+    from browser import serious_violations
+    from playwright.sync_api import expect
+
+    paper = [each for each in COURSE.values() if not callable(each.reference)]
+    attack = own(0.25, why="<img src=x> `<b>`", hints=["</details><img src=x>"])
+    page.set_content("".join(map(as_page, [attack, *paper])))
+    single, *forms = page.locator("form").all()
+
+    def submit(form, values):
+        for field, value in zip(form.get_by_role("textbox").all(), values, strict=True):
+            field.fill(value)
+        form.get_by_role("button").click()
+        return form.get_by_role("status").inner_text()
+
+    assert submit(single, ["0.3"]).startswith("Not yet") and "<img" in submit(single, [".25"])
+    for exercise, form in zip(paper, forms, strict=True):
+        right = [repr(value).upper().strip("()") for value in exercise.reference.values()]
+        assert submit(form, right).startswith(("Correct", "Passed"))
+        for wrong, note in exercise.mistakes:
+            text = submit(form, [str(wrong[key]) for key in exercise.reference])
+            assert text.startswith("Not yet") and note.replace("`", "") in text
+        if exercise.pass_mark:
+            assert "Passed. 10 of 12" in submit(form, ["", "0", *right[2:]])
+            expect(form.get_by_role("link")).to_have_count(2)
+            assert "Not yet. 9 of 12" in submit(form, ["", "0", "0", *right[3:]])
+    assert page.locator("img").count() == 0
+    assert serious_violations(page, ".sw-exercise") == []
+
+
+def test_feedback_survives_an_untrusted_notebook(lab):
     from playwright.sync_api import expect
 
     lab.open(
         "import torch, stridewidgets as sw",
         'sw.exercise("odd-columns").check(lambda x: x.t()[1::2].clone())',
-        'sw.Exercise("row", "", lambda x: x[0], inputs=[torch.eye(2)]).solution()',
+        'sw.exercise("odd-columns").check(lambda x: x.t()[1::2])',
     )
-    expect(lab.output(1).get_by_text("Not yet.")).to_have_count(1)
-    expect(lab.output(1).get_by_role("img", name="wanted")).to_be_visible()
-    expect(lab.output(2)).to_contain_text("def row(x):")
     assert lab.violations(".sw-feedback") == []
+    lab.save()
+    assert sw.progress(lab.path.parent).passed == {"odd-columns"}
+    notebook = nbformat.read(lab.path, 4)
+    notebook.cells[0].source += "  # edited elsewhere, and so not trusted"
+    nbformat.write(notebook, lab.path)
+    out = lab.reopen().output(1)
+    expect(out.get_by_text("Not yet.")).to_have_count(1)
+    assert out.get_by_role("img").evaluate("image => image.decode().then(() => image.width)") > 200

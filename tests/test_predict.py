@@ -1,10 +1,10 @@
 import gc
+import re
 import subprocess
 import sys
 import weakref
 from collections import Counter
 from unittest.mock import patch
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -14,10 +14,15 @@ from layouts import layouts, tensor_of
 
 import stridewidgets as sw
 from stridewidgets.core.stand_ins import stand_ins
-from stridewidgets.exercises.predictions import drill_question, pose, sizing
-from stridewidgets.exercises.predictions.expressions import run_expression
+from stridewidgets.course import drills
+from stridewidgets.exercises.predictions import pose, sizing
+from stridewidgets.exercises.predictions.expressions import observe
 
 ATTACK = '<img src=x onerror="alert(1)"></script>'
+
+
+def drill_question(seed, number, lesson=5):
+    return drills.drill_question(seed, lesson, number)
 
 
 @pytest.fixture
@@ -25,9 +30,9 @@ def x():
     return torch.arange(12).view(3, 4)
 
 
-def torch_outcome(code, x):
+def torch_outcome(code, name, x):
     try:
-        result = eval(code, {"x": x})
+        result = eval(code, {name: x})
     except RuntimeError:
         return "error"
     return "view" if result.untyped_storage() is x.untyped_storage() else "copy"
@@ -59,7 +64,25 @@ def test_one_option_is_right(x, code, answer):
 def test_the_verdict_carries_the_reason_and_a_picture(x):
     feedback = sw.predict("x.t().view(-1)", x=x).commit("view")
     assert sw.explain(lambda: x.t().view(-1)).steps[-1].reason in feedback.text
-    assert "x.t(): shape (4, 3)" in ElementTree.fromstring(feedback.picture).get("aria-label")
+    assert feedback.picture == sw.walk(lambda: x.t().view(-1)).picture.svg
+
+
+def test_a_last_call_that_does_nothing_is_mentioned(x):
+    assert "returns it as it is" in sw.predict("x[1].contiguous()", x=x).commit("view").text
+
+
+@pytest.mark.parametrize(
+    ("code", "answer"),
+    [
+        ("a[:, [2, 1, 0]]", "copy"),
+        ("a[:, ::-1]", "view"),
+        ("a.T.reshape(-1)", "copy"),
+        ("flat(torch.from_numpy(a[[0, 1]]))", "copy"),
+        ("flat(torch.from_numpy(a))", "view"),
+    ],
+)
+def test_new_memory_from_numpy_is_a_copy(x, code, answer):
+    assert sw.predict(code, a=x.numpy(), flat=torch.nn.Flatten()).commit(answer)
 
 
 @given(layouts(max_rank=4))
@@ -176,9 +199,9 @@ def test_a_small_tensor_may_be_expanded_on_the_way(x):
 def test_layouts_alone_give_what_the_values_give(code, layout):
     x = tensor_of(layout)
     assume(x.numel())
-    real = run_expression(code, {"x": x})
+    real = observe(code, {"x": x})
     with patch.object(sizing, "MOST_BYTES", 0):
-        hollow = run_expression(code, {"x": x})
+        hollow = observe(code, {"x": x})
     assert hollow.explanation.steps == real.explanation.steps
 
 
@@ -218,6 +241,7 @@ def test_lambdas(x):
         (lambda x: sw.predict("x.t()", x=x.to_sparse()), TypeError, "to_dense"),
         (lambda x: sw.predict("x", x=x).commit("maybe"), ValueError, "view or copy or error"),
         (lambda x: sw.drill("one"), TypeError, "whole number"),
+        (lambda x: sw.drill(lesson=0), ValueError, "1 or more"),
     ],
 )
 def test_bad_input(x, call, error, words):
@@ -229,15 +253,30 @@ def test_the_drill_is_seeded_varied_and_true():
     questions = [drill_question(0, number) for number in range(1, 91)]
     assert questions[:5] == [drill_question(0, number) for number in range(1, 6)]
     assert questions[:5] != [drill_question(1, number) for number in range(1, 6)]
-    for question in questions:
-        shape = eval(question.inputs[0].split("shape ")[1].split("  ")[0])
-        x = torch.zeros(shape)
+    for question in questions + [drill_question(0, number, 6) for number in range(1, 61)]:
+        name, layout = question.inputs[0].split(": shape ")
+        x = torch.zeros(eval(layout.split("  ")[0]))
         if "view" in question.verdicts:
-            assert question.answer == torch_outcome(question.code, x)
+            assert question.answer == torch_outcome(question.code, name, x)
         else:
-            assert question.answer == str(eval(question.code).stride())
+            assert question.answer == str(eval(question.code, {name: x}).stride())
     answers = Counter(question.answer for question in questions)
     assert min(answers[outcome] for outcome in ("view", "copy", "error")) >= 10
+
+
+@pytest.mark.parametrize("lesson", range(1, 7))
+def test_the_drill_asks_only_what_has_been_taught(lesson):
+    taught = [
+        "t",
+        "contiguous",
+        "expand repeat",
+        "view reshape",
+        "transpose permute",
+        "flatten unflatten",
+    ]
+    codes = [drill_question(4, number, lesson).code for number in range(1, 61)]
+    assert {*re.findall(r"\.(\w+)\(", "".join(codes))} == {*" ".join(taught[:lesson]).split()}
+    assert str(sw.drill(4, lesson=lesson)) == str(drill_question(4, 1, lesson))
 
 
 def test_the_drill_moves_on_from_code():
@@ -257,13 +296,14 @@ def test_the_kernel_never_takes_a_guess_back():
 
 def test_questions_and_exercises_need_no_jupyter():
     code = """import sys, stridewidgets as sw
-from stridewidgets.exercises.predictions import drill_question
-drill_question(0, 1), sw.exercise("odd-columns").check(lambda x: x)
+from stridewidgets.exercises.predictions import pose
+pose("torch.eye(2).t()", "outcome", {}), sw.progress(), sw.exercise("odd-columns").check(lambda x: x)
 assert not {"anywidget", "ipywidgets", "IPython"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_predicting_in_jupyterlab(lab):
+    from browser import expect_walk_to_play
     from playwright.sync_api import expect
 
     lab.open(
@@ -278,8 +318,9 @@ def test_predicting_in_jupyterlab(lab):
     assert lab.violations() == []
     out.get_by_role("button", name="view").press("Enter")
     expect(out.get_by_role("status")).to_contain_text("Not view. It is a copy")
-    expect(out.get_by_role("status")).to_contain_text("cannot merge")
-    expect(out.locator(".sw svg")).to_be_visible()
+    expect(out.get_by_role("status")).to_contain_text("equal hops")
+    expect(out.locator(".sw svg").first).to_be_visible()
+    expect_walk_to_play(out)
     out.get_by_role("button", name="copy").click(force=True)  # too late
     assert lab.evaluate("p.guess") == "'view'"
 
@@ -322,13 +363,19 @@ def test_exported_predictions_work_with_no_kernel(page, x):
 
     code = f"x.t()[len({ATTACK!r}) * 0]"
     page.set_content(sw.predict(code, x=x).to_html() + sw.drill().to_html())
-    first, drill = page.locator(".sw").all()
+    first, drill = page.locator(".sw-predict").all()
     first.get_by_role("button", name="error").click()
     expect(first).to_contain_text("Not error. It is a view")
     expect(first).to_contain_text(ATTACK)
     assert page.locator("img").count() == 0
     assert serious_violations(page, ".sw") == []
-    for _ in range(12):
-        drill.get_by_role("button").first.click()
-        drill.get_by_role("button", name="Next question").click()
-    expect(drill).to_contain_text("need a running notebook")
+    for number in range(1, 13):
+        answer = drill_question(0, number).answer
+        drill.locator(".sw-question button").filter(
+            **{"has_text" if number > 3 else "has_not_text": answer}
+        ).first.click()
+        expect(drill.locator("svg").first).to_be_visible()
+        if number < 12:
+            drill.get_by_role("button", name="Next question").click()
+    expect(drill).to_contain_text("Your score is 9 of 12")
+    expect(drill.get_by_role("button", name="Next question")).to_have_count(0)

@@ -35,7 +35,7 @@ def filled(x, start, stop):
     return sums
 
 
-def through_the_back(x, buffer):
+def twice(x, buffer):
     front(x, buffer).copy_(x)
     return front(x, buffer).copy_(x)
 
@@ -117,6 +117,7 @@ RIGHT = [
 
 # Each with words that its feedback must hold.
 WRONG = [
+    ("output-buffer", lambda x: torch.empty(x.shape, dtype=x.dtype), "holds 111"),
     ("odd-columns", lambda x: as_tensor(x.numpy().T[1::2].copy()), "new storage"),
     (
         "same-slots",
@@ -159,7 +160,7 @@ WRONG = [
         lambda x, y: torch.empty_like(x, dtype=torch.int64).copy_(y),
         "values are not",
     ),
-    ("reuse-buffer", through_the_back, "copied needlessly"),
+    ("reuse-buffer", twice, "copied needlessly"),
     ("reuse-buffer", lambda x, b: front(x, b).copy_(as_tensor(x.numpy().copy())), "NumPy"),
     ("reuse-buffer", lambda x, b: front(x, b).copy_(torch.zeros_like(x).add_(x)), "no new tensor"),
     ("leave-one-out", lambda v: (v - v.diag()).long(), "values are not"),
@@ -204,7 +205,7 @@ INNOCENT = [
     ("clear-rows", lambda x, rows: x[rows] * 0),
     ("clear-rows", lambda x, rows: x.clone()[rows[0]].zero_()),
     ("window-sums", lambda x, a, b: (x[:, a:b] + 0).sum((1, 2))),
-    ("reuse-buffer", through_the_back),
+    ("reuse-buffer", twice),
     ("reuse-buffer", lambda x, b: front(x, b).copy_(x * 1)),
     ("per-head-weights", lambda x, w: torch.einsum("bhij,hjk->bhik", x.clone(), w)),
     ("grouped-scores", lambda q, k: COURSE["grouped-scores"].reference(q + 0, k)),

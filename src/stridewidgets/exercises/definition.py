@@ -10,6 +10,8 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pprint import pformat
 from typing import Any
 
+import torch
+
 from ..core.source import as_def
 from ..core.wording import counted
 from .answers import attempts, did_nothing, is_stub, takes
@@ -88,8 +90,11 @@ class Exercise:
         """Grade an answer. A blank, wrong or broken one gets a message, never an exception."""
         if is_blank(answer):
             feedback = self._not_attempted()
+        elif callable(self.reference):
+            with torch.inference_mode(False):  # which turns autograd on, wherever this is called
+                feedback = self._try(answer)
         else:
-            feedback = self._try(answer) if callable(self.reference) else mark(self, answer)
+            feedback = mark(self, answer)
         if os.environ.get("STRIDEWIDGETS_STANDALONE"):
             feedback = replace(feedback, page=as_page(self, feedback))
         if feedback.passed:
@@ -180,7 +185,7 @@ def _variable_holding(exercise: Exercise) -> str:
     while frame.f_back and frame.f_globals is globals():
         frame = frame.f_back
     # IPython keeps each shown value under names that start with an underscore.
-    scope = {n: x for n, x in {**frame.f_globals, **frame.f_locals}.items() if n[:1] != "_"}
+    scope = {n: x for n, x in {**frame.f_globals, **frame.f_locals}.items() if n[:1].isalpha()}
     for name, held in [*scope.items()]:
         if inspect.ismodule(held):
             scope |= {f"{name}.{inner}": x for inner, x in vars(held).items() if x is exercise}

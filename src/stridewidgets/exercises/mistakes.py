@@ -34,7 +34,7 @@ def note_for(
 
 
 def _work(trial: Trial) -> object:
-    """What was made from which arguments, and whether anything was written to."""
+    """What was made and copied from which arguments, and whether anything was written to."""
     ops = trial.trace.ops
     made = {
         (op.name, frozenset(read), value.nbytes)
@@ -42,7 +42,8 @@ def _work(trial: Trial) -> object:
         if (read := trial.read_by(op))
         for value in op.made
     }
-    return made, any(op.call.writes for op in ops if op.targets)
+    copied = sum(op.copied for op in ops if trial.read_by(op))
+    return made, copied, any(op.call.writes for op in ops if op.targets)
 
 
 def _act_alike(one: Trial, other: Trial, in_layout: bool) -> bool:

@@ -37,11 +37,10 @@ class Trial:
                 Snapshot.of(slots).require_in_storage()
             return result
 
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
-            arguments = dict(zip(case, stand_ins([*case.values()]), strict=True))
-            inputs = {name: x for name, x in arguments.items() if isinstance(x, ARRAYS)}
-            memory = {name: every_slot(x) for name, x in inputs.items()}
-            trace = record(call, variables=arguments)
+        arguments = dict(zip(case, stand_ins([*case.values()]), strict=True))
+        inputs = {name: x for name, x in arguments.items() if isinstance(x, ARRAYS)}
+        memory = {name: every_slot(x) for name, x in inputs.items()}
+        trace = record(call, _without_luck, arguments)
         return cls(function, case, inputs, memory, trace, trace.returned)
 
     @property
@@ -96,6 +95,13 @@ class Output:
         """Its offset counts from the start of its home, even after a trip through NumPy."""
         beside = [self.trial.memory[self.home]] if self.home else []
         return pooled([self.tensor, *beside])[0].snapshot.layout
+
+
+def _without_luck(op: Op, primitive: Any, args: Any, kwargs: Any) -> Any:
+    """Memory from `empty` may happen to hold zeros, or the values of the reference's last run."""
+    result = primitive(*args, **kwargs)
+    is_empty = op.name.removeprefix("new_").startswith("empty") and not result.is_quantized
+    return result.fill_(111) if is_empty and result.layout == torch.strided else result
 
 
 def every_slot(value: Array) -> Array:

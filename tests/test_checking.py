@@ -1,6 +1,8 @@
 """`stridewidgets check`, as an author with a folder of their own meets it."""
 
+import re
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -159,3 +161,16 @@ def test_broken_links_are_found(tmp_path):
     page.write_text(text)
     assert list(broken_links(prose, lesson)) == ["#two-runs", "gone.ipynb"]
     assert list(broken_links(text, page)) == ["#no", "no.png"]
+
+
+def test_the_guides_first_lesson_is_stored_checked_and_exported(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[1] / "docs" / "writing-lessons.md").read_text("utf-8")
+    *cells, module, _ = re.findall(r"(?s)```python\n(.*?)```", guide)
+    monkeypatch.chdir(tmp_path)
+    Path("answers.py").write_text(module)
+    lesson = write(Path("01-flip.ipynb"), new_markdown_cell("# Does flip copy?"), *cells)
+    commands = re.findall(r"(?m)^stridewidgets ([^#\n]+)", guide.partition("## ")[0])
+    assert [main(command.split()) for command in commands] == [0, 0, 0]
+    for published in (lesson, Path("site", "index.html")):
+        text = published.read_text("utf-8")
+        assert "Return the last column" in text and "[:, -1]" not in text

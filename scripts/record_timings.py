@@ -39,7 +39,9 @@ def timings_in(notebook: Path) -> Iterator[Result]:
 def main(paths: list[str]) -> None:
     if default_device().type == "cpu":
         sys.exit("There is no GPU here, and recordings are for showing one. Nothing was changed.")
-    recorded = recordings.load() if paths else {}
+    recorded = (
+        recordings.load()
+    )  # learners' older notebooks name some that the lessons no longer do
     for notebook in [Path(path) for path in paths] or sorted(NOTEBOOKS.glob("*.ipynb")):
         for result in timings_in(notebook):
             name = str(result.experiment)

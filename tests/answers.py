@@ -33,6 +33,15 @@ def _translate(shifts):
     return matrices
 
 
+def _mean_of_ten(gpu):
+    for _ in range(2):  # the first round is the warm-up
+        start = gpu.clock()
+        for _ in range(10):
+            gpu.launch()
+        gpu.synchronize()
+    return (gpu.clock() - start) / 10
+
+
 def _stage(x, buffer):
     front = buffer.as_strided(x.shape, sw.Layout.row_major(x.shape).strides)
     front[:] = x
@@ -146,6 +155,7 @@ OTHER_SPELLINGS = {
         lambda x, y: torch.zeros_like(x).add_(y),
         lambda x, y: x.new_empty_strided(x.shape, x.stride()).copy_(y),
     ],
+    "stopwatch": [_mean_of_ten],
     "reuse-buffer": [_stage],
     "clear-rows": [
         lambda x, rows: x.index_fill_(0, torch.tensor(rows), 0),

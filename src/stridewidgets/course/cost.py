@@ -1,4 +1,4 @@
-"""Lesson 7: what layout costs. Answers are graded on layouts and bytes, never on time."""
+"""Lesson 7: what layout costs. Answers are graded on what they do, never on real time."""
 
 import torch
 
@@ -14,6 +14,50 @@ _PARTS = {
     "x": _POSITIONS,
 }
 _LINES = {code: len({*(part // 16).flatten().tolist()}) for code, part in _PARTS.items()}
+
+
+class SimulatedGPU(torch.nn.Module):  # a Module, so that each trial gets its own copy
+    """A queue of kernels and a host clock, in microseconds. The clock moves only by waiting."""
+
+    def __init__(self, kernel: int, queued: int = 0, loading: int = 0) -> None:
+        super().__init__()
+        self._kernel, self._queued, self._loading = kernel, queued, loading
+        self._now = 1_000_000
+
+    def launch(self) -> None:
+        self._queued += self._loading + self._kernel
+        self._loading = 0
+
+    def synchronize(self) -> None:
+        self._now += self._queued
+        self._queued = 0
+
+    def clock(self) -> int:
+        return self._now
+
+    def __repr__(self) -> str:
+        state = f"{self._queued} us of earlier work queued" if self._queued else "an empty queue"
+        first = f" ({self._kernel + self._loading} us the first time)" if self._loading else ""
+        return f"a GPU with {state}, whose kernel takes {self._kernel} us{first}"
+
+
+def _stopwatch(gpu: SimulatedGPU) -> int:
+    gpu.launch()
+    gpu.synchronize()
+    start = gpu.clock()
+    gpu.launch()
+    gpu.synchronize()
+    return gpu.clock() - start
+
+
+def _timed(gpu: SimulatedGPU, before: str, during: str) -> int:
+    """The clock's reading for the methods named in `during`, after those in `before`."""
+    for method in before.split():
+        getattr(gpu, method)()
+    start = gpu.clock()
+    for method in during.split():
+        getattr(gpu, method)()
+    return gpu.clock() - start
 
 
 def _stage(x: torch.Tensor, buffer: torch.Tensor) -> torch.Tensor:
@@ -92,7 +136,7 @@ EXERCISES = [
             "`copy_` matches elements by index, whatever the strides on each side.",
         ],
         why="One copy pays for the reordering, as in `torch.empty_like(x).copy_(y)`. "
-        "After that, `x + y` walks both storages in step.",
+        "After that, `x + y` reads both storages in the same order.",
         mistakes=[
             (
                 lambda x, y: y.contiguous(),
@@ -101,6 +145,45 @@ EXERCISES = [
             (
                 lambda x, y: x.copy_(y),
                 "The strides are right, but that overwrites x. Allocate a tensor like it.",
+            ),
+        ],
+    ),
+    Exercise(
+        "stopwatch",
+        "gpu has the methods launch(), synchronize() and clock(). Return the time that one of its "
+        "kernels takes in ordinary use, by that clock.",
+        _stopwatch,
+        inputs=[
+            SimulatedGPU(500),
+            SimulatedGPU(120, queued=3000),
+            SimulatedGPU(40, loading=9000),
+            SimulatedGPU(75, queued=800, loading=2000),
+        ],
+        difficulty="medium",
+        hints=[
+            "`launch` returns before the kernel has run. When is it safe to read the clock?",
+            "Two things can spoil the start: work that is still queued, and a slow first call.",
+            "Launch once without timing it. Then synchronise before each reading of the clock.",
+        ],
+        why="One untimed call pays for loading the kernel. The first wait empties the queue, and "
+        "the second lets the kernel finish. A real clock is noisy too, so `sw.compare` repeats "
+        "this and takes the median.",
+        mistakes=[
+            (
+                lambda gpu: _timed(gpu, "launch synchronize", "launch"),
+                "The clock was read while the kernel was still in the queue.",
+            ),
+            (
+                lambda gpu: _timed(gpu, "", "launch synchronize"),
+                "That includes work that was in the queue before the clock started.",
+            ),
+            (
+                lambda gpu: _timed(gpu, "synchronize", "launch synchronize"),
+                "That is the time of the first call, which also loads the kernel. Warm up first.",
+            ),
+            (
+                lambda gpu: _timed(gpu, "launch", "launch synchronize"),
+                "The warm-up was still in the queue when the clock started, so it was timed too.",
             ),
         ],
     ),
@@ -118,7 +201,7 @@ EXERCISES = [
             "Slice off `x.numel()` slots, view them as `x.shape`, and `copy_` into that.",
         ],
         why="The front of a contiguous vector views as any shape, so x can be copied straight "
-        "into it, and no step allocates.",
+        "into it, and nothing is allocated.",
         mistakes=[
             (
                 lambda x, buffer: x.contiguous(),

@@ -35,7 +35,7 @@ EXERCISES = [
         ],
         difficulty="easy",
         hints=[
-            "Every step is a split, a slice or a move, and none of those needs a contiguous input.",
+            "Every call is a split, a slice or a move, and none of those needs a contiguous input.",
             "`qkv.chunk(3, -1)` gives three views. Split the heads of each, then transpose.",
         ],
         why="The three results are views that interleave in one storage. A split never needs "
@@ -69,10 +69,10 @@ EXERCISES = [
         ],
         difficulty="medium",
         hints=[
-            "`torch.cat` copies every earlier token, on every step. The cache has room already.",
+            "`torch.cat` copies every earlier token, every time. The cache has room already.",
             "Assign to one index of dimension 2, then slice that dimension.",
         ],
-        why="Each step writes one token and slices. With `cat`, step n copies n tokens, so the "
+        why="Each call writes one token and slices. With `cat`, call n copies n tokens, so the "
         "total grows with the square of the length.",
         mistakes=[
             (

@@ -28,7 +28,7 @@ EXERCISES = [
             "`unflatten(dim, sizes)` accepts -1 for one of the sizes.",
         ],
         why="Splitting a dimension is a view whatever the layout, "
-        "since both parts step along one run.",
+        "since both parts stay inside one run.",
         mistakes=[
             (
                 lambda x, n: x.unflatten(1, (n, -1)),
@@ -52,7 +52,7 @@ EXERCISES = [
         ],
         difficulty="medium",
         hints=[
-            "It takes two steps: split the last dimension where it is, then move the heads.",
+            "It takes two calls: split the last dimension where it is, then move the heads.",
             "Count the dimensions from the end, with negative numbers, so that any rank works.",
         ],
         why="Split first, then move. A single `view` to the final shape keeps the index order, and "

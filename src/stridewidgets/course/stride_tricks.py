@@ -18,6 +18,20 @@ def _convolve(image: torch.Tensor, kernel: torch.Tensor) -> torch.Tensor:
     return (windows * kernel).sum((2, 3))
 
 
+def _packets(count: int, header: int) -> torch.Tensor:
+    """Rows of this many header bytes and then two float32 values."""
+    floats = numbered(count, 2, dtype=torch.float32) + 1.5
+    return torch.cat([floats.new_full((count, header), 9).byte(), floats.view(torch.uint8)], 1)
+
+
+def _raw_bytes(packets: torch.Tensor, header: int) -> torch.Tensor:
+    body = packets[:, header:]
+    try:
+        return body.view(torch.float32)
+    except RuntimeError:
+        return body.clone(memory_format=torch.contiguous_format).view(torch.float32)
+
+
 EXERCISES = [
     Exercise(
         "diagonal",
@@ -27,8 +41,8 @@ EXERCISES = [
         without=["diagonal", "numpy"],
         difficulty="easy",
         hints=[
-            "One step along the diagonal is one step down and one step to the right.",
-            "Take both steps from `x.stride()`. Left out, the offset stays that of x.",
+            "One hop along the diagonal goes one row down and one column to the right.",
+            "Take both strides from `x.stride()`. Left out, the offset stays that of x.",
         ],
         why="The diagonal's stride is the sum of the two strides. `x.diagonal()` uses it too.",
         mistakes=[
@@ -93,7 +107,7 @@ EXERCISES = [
             "Unfold dimension 0 and then dimension 1. The kernel broadcasts against the result.",
         ],
         why="`unfold` makes every window for free. Multiplying them by the kernel is the first "
-        "step that allocates, and the product is as large as all the windows together.",
+        "call that allocates, and the product is as large as all the windows together.",
         mistakes=[
             (
                 lambda image, kernel: (
@@ -115,7 +129,7 @@ EXERCISES = [
         inputs=[x for x in varied((3, 3), (4, 4)) if x.stride(0) > x.stride(1)],
         difficulty="hard",
         hints=[
-            "One step is one row down and one column to the left. Is that forwards in storage?",
+            "Each hop is one row down and one column to the left. Is that forwards in storage?",
             "The stride is the difference of x's strides. The offset is the position of x[0, -1].",
         ],
         why="Down and left is still forwards in storage, so a positive stride does it. `flip` "
@@ -130,6 +144,45 @@ EXERCISES = [
                     (len(x),), (x.stride(0) - x.stride(1),), (len(x) - 1) * x.stride(1)
                 ),
                 "The offset counts from the start of the storage, so add x's own.",
+            ),
+        ],
+    ),
+    Exercise(
+        "raw-bytes",
+        "Each row of the uint8 matrix packets is header bytes and then some float32 values. "
+        "Return the values as a float32 matrix. Copy only when there is no other way.",
+        _raw_bytes,
+        inputs=[
+            (_packets(2, 4), 4),
+            (_packets(2, 2), 2),
+            (_packets(2, 4).t().contiguous().t(), 4),
+            (_packets(1, 1), 1),
+            (_packets(2, 4)[:, 1:], 3),
+        ],
+        demands=["dtype", "view"],
+        difficulty="hard",
+        hints=[
+            "`view(torch.float32)` joins 4 bytes into one slot. What must the strides and the "
+            "offset be, to be counted in such slots?",
+            "Try the view, and copy if it raises. A single row is contiguous at any offset, so "
+            "`contiguous()` will not do.",
+            "`clone` takes a `memory_format`, and then always makes fresh strides at offset 0.",
+        ],
+        why="A float32 view counts in slots of 4 bytes. So it needs a last stride of 1, and an "
+        "offset and a row stride that 4 divides. Being contiguous is neither needed nor enough.",
+        mistakes=[
+            (
+                lambda packets, header: packets[:, header:].float(),
+                "That converts each byte. `view(dtype)` reads the same bytes in another way.",
+            ),
+            (
+                lambda packets, header: packets[:, header:].view(torch.float32),
+                "No float32 strides and offset can describe these bytes. This case needs a copy.",
+            ),
+            (
+                lambda packets, header: packets[:, header:].contiguous().view(torch.float32),
+                "Contiguity is the wrong question. Rows with gaps can be viewed, and a single "
+                "contiguous row at an odd offset cannot.",
             ),
         ],
     ),

@@ -15,9 +15,9 @@ from ..timing.devices import available_devices, device_name, existing_device
 from ..timing.measure import Cases
 from .latest import SavedAsItStands
 
-SIDES = (16, 64, 256, 1000, 1024, 2000, 2048, 4096, 8192)
+SIDES = (4, 16, 64, 256, 1000, 1024, 2000, 2048, 4096, 8192)
 DTYPES = ("uint8", "float16", "bfloat16", "float32", "float64")
-_PREPARED_SIDES = (64, 1000, 2048)  # for a page with no kernel
+_PREPARED_SIDES = (4, 2000, 2048)  # for a page with no kernel
 _QUEUED_SECONDS = 0.25  # a click that arrives this soon after a timing was made during it
 
 

@@ -12,6 +12,24 @@ def _assign(w, flat):
     w.t()[...] = flat.reshape_as(w.t())
 
 
+def _attend(q, k, v):
+    scores = torch.einsum("bihf,bjhf->bhij", q, k) / q.shape[-1] ** 0.5
+    future = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
+    weights = scores.masked_fill(future, -torch.inf).softmax(-1)
+    return torch.einsum("bhij,bjhf->bihf", weights, v).flatten(2)
+
+
+def _rotate(x):
+    angles = torch.arange(x.shape[1]).view(-1, 1, 1) / torch.arange(1, x.shape[3] // 2 + 1)
+    points = torch.complex(x[..., 0::2], x[..., 1::2])
+    return torch.view_as_real(points * (1j * angles).exp()).flatten(-2)
+
+
+def _route(x, router, experts):
+    confidence, choice = (x @ router).softmax(-1).max(-1)
+    return confidence[..., None] * (x[..., None, :] @ experts[choice]).squeeze(-2).relu()
+
+
 def _shift_backwards(history, newest):
     dropped, newest = history[:, -1] + 0, newest + 0
     for time in reversed(range(1, history.shape[1])):
@@ -165,6 +183,24 @@ OTHER_SPELLINGS = {
     "class-token": [lambda x: x[:, 0] + 0, lambda x: x.detach().select(1, 0).clone()],
     "shift-history": [_shift_backwards],
     "to-tensor": [_to_tensor],
+    "keep-weights": [lambda w: w.clone().detach(), lambda w: w.data + 0],
+    "mute-column": [
+        lambda scores: scores.softmax(1) * (torch.arange(scores.shape[1]) > 0),
+        lambda scores: F.pad(scores.softmax(1)[:, 1:], (1, 0)),
+    ],
+    "relu-backward": [lambda grad, x: grad * (x > 0), lambda grad, x: grad.where(x > 0, 0)],
+    "next-token-loss": [lambda logits, text: F.cross_entropy(logits[:, :-1].mT, text[:, 1:])],
+    "attend": [_attend],
+    "rotate": [_rotate],
+    "project": [
+        lambda x, w: torch.stack([a @ b.T for a, b in zip(x.chunk(len(w), -1), w, strict=True)], 2),
+        lambda x, w: (
+            (x.flatten(0, 1).unflatten(1, (len(w), -1)).transpose(0, 1) @ w.mT)
+            .transpose(0, 1)
+            .unflatten(0, x.shape[:2])
+        ),
+    ],
+    "route": [_route],
     "expand-backward": [lambda grad, shape: grad.sum_to_size(shape)],
     "diagonal": [lambda x: torch.as_strided(x, [min(x.shape)], [sum(x.stride())])],
     "frames": [

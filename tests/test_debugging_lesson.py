@@ -82,7 +82,9 @@ def test_the_second_hints_give_what_the_tools_report(lesson):
         "route": str(route_check(scope)),
     }
     for part, text in reports.items():
-        for fact in re.findall(r"(?<=`)\S[^`]*(?=`[ ,:])|\([\d, ]+\)|[+\d][\d.]*\d", PARTS[part].hints[1]):
+        for fact in re.findall(
+            r"(?<=`)\S[^`]*(?=`[ ,:])|\([\d, ]+\)|[+\d][\d.]*\d", PARTS[part].hints[1]
+        ):
             assert fact in text, part
 
 

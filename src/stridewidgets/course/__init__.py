@@ -8,9 +8,11 @@ from ..exercises import Exercise
 from ..exercises.progress import Progress, read_progress
 from . import (
     aliasing,
+    autograd,
     checkpoint,
     contiguity,
     cost,
+    debugging,
     expand,
     hidden_copies,
     permutation,
@@ -31,6 +33,8 @@ BY_LESSON = {
     8: aliasing.EXERCISES,
     9: stride_tricks.EXERCISES,
     10: hidden_copies.EXERCISES,
+    11: autograd.EXERCISES,
+    12: debugging.EXERCISES,
 }
 COURSE = {
     each.name: replace(each, _reached_by=f'sw.exercise("{each.name}")')

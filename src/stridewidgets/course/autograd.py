@@ -89,14 +89,14 @@ EXERCISES = [
         inputs=[
             *((grad, numbered(2, 3) - 2.0) for grad in fractions((2, 3))),
             *((fractions((3, 2))[0], x.sub_(3)) for x in varied((3, 2), dtype=torch.float32)),
-            (torch.tensor(1.5).expand(2, 3), noise(2, 3)),
+            (noise(3).expand(2, 3), noise(2, 3)),
         ],
         demands=[],
         difficulty="medium",
         hints=[
             "The gradient may be transposed or expanded, and is not yours to write to. "
             "Do you need to flatten it at all?",
-            "`x <= 0` is a mask of the right shape. Use it in an operation that makes a new tensor.",
+            "`x <= 0` is a mask of the right shape. Use it to compute a new tensor.",
         ],
         why="An elementwise operation follows each operand's strides, and writes to neither. "
         "Flattening gains nothing here, and brings in the layout.",

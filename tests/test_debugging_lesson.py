@@ -12,7 +12,7 @@ import stridewidgets as sw
 from stridewidgets.course import BY_LESSON
 
 LESSON = Path(__file__).parents[1] / "notebooks" / "12-debugging.ipynb"
-PARTS = {exercise.name.replace("-", "_"): exercise for exercise in BY_LESSON[12]}
+PARTS = {each.name.replace("-", "_"): sw.exercise(each.name) for each in BY_LESSON[12]}
 BUDGET = 512 * 1024
 each_part = pytest.mark.parametrize("part", PARTS)
 
@@ -75,7 +75,7 @@ def test_the_second_hints_give_what_the_tools_report(lesson):
     with pytest.raises(RuntimeError) as raised, sw.find_copies() as report:
         scope["model"](scope["text"])
     reports = {
-        "next_token_loss": sw.explain(raised.value).reason,
+        "next_token_loss": str(sw.explain(raised.value)),
         "attend": str(hazards(scope)),
         "rotate": str(hazards(scope)),
         "project": str(report),
@@ -85,7 +85,7 @@ def test_the_second_hints_give_what_the_tools_report(lesson):
         for fact in re.findall(
             r"(?<=`)\S[^`]*(?=`[ ,:])|\([\d, ]+\)|[+\d][\d.]*\d", PARTS[part].hints[1]
         ):
-            assert fact in text, part
+            assert fact in " ".join(text.split()), part
 
 
 def test_the_mended_model_meets_the_lessons_aims(lesson):

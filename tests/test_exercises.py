@@ -44,6 +44,8 @@ def test_the_notebook_sets_every_exercise_unattempted(lesson):
         scope = {"sw": sw, "torch": torch}
         exec(setup, scope)
         assert str(eval(check, scope)) == str(sw.exercise(exercise.name).check(...))
+        if not setup:  # lesson 12's functions are mended where they stand
+            continue
         if callable(exercise.reference):
             assert signature(scope.popitem()[1]).parameters.keys() == (
                 signature(exercise.reference).parameters.keys()

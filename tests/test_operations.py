@@ -169,3 +169,12 @@ def test_what_cannot_be_drawn_is_summed_up():
     assert "1,000 steps" in many and "500 copies" in many and len(many.splitlines()) < 40
     assert "no operation" in str(sw.walk(lambda: x.contiguous()))
     assert "NumPy" in str(sw.walk(lambda: array.T.copy()))
+
+
+def test_a_swap_through_views_opens_on_the_write_that_loses_a_row():
+    x = torch.arange(6).view(2, 3)
+
+    def swap():
+        x[0], x[1] = x[1], x[0]
+
+    assert "changes 3 slots" in str(sw.walk(swap))

@@ -92,7 +92,7 @@ EXERCISES = [
         ],
         difficulty="easy",
         hints=[
-            "Put a bare `%explain` in a cell straight after the training cell that failed.",
+            "Let the training fail again, and then run a bare `%explain`.",
             "It reports that `logits[:, :-1].view(-1, logits.size(-1))` fails: along dims 0 and 1 "
             "the walk goes +10 (10 times), then +20, and one dimension needs equal hops.",
             "The slice leaves a gap after each sequence, so no view can merge batch and token. "

@@ -9,7 +9,7 @@ from ..picture import Frame, Picture, Row, Track, Words
 from ..svg import Block
 from .refusal import needed_start, refusal_scene
 from .scenes import BETWEEN, GUTTER, Scene, Set, copy_scene, view_scene
-from .steps import Seen, Step
+from .steps import Seen, Step, changed
 from .writes import write_scene
 
 _LONGEST_CODE = 44
@@ -19,7 +19,13 @@ _MOODS = {"view": "good", "new": "plain", "write": "plain"}
 def key_step(steps: Sequence[Step]) -> int:
     """The step that the static picture shows: the last of the most eventful kind."""
     weights = ["view", "new", "copy", "write", "refused", "error"]
-    return max(range(len(steps)), key=lambda at: (weights.index(steps[at].kind), at))
+
+    def rank(at: int) -> tuple[int, bool, int]:
+        step = steps[at]
+        is_idle = step.kind == "write" and step.result and not changed(step.sources[0], step.result)
+        return weights.index(step.kind), not is_idle, at
+
+    return max(range(len(steps)), key=rank)
 
 
 def draw_film(steps: Sequence[Step], notes: Sequence[str]) -> Picture:

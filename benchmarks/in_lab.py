@@ -14,11 +14,11 @@ from .table import row
 SETUP = """import gc, torch, stridewidgets as sw
 x, big = torch.arange(35).view(5, 7), torch.randn(16, 8, 1024, 128)"""
 CELLS = {
-    "a small walk": ("sw.walk(x, y=x.t())", ".sw-walk"),
-    "the (16, 8, 1024, 128) walk": ("sw.walk(big)", ".sw-walk"),
-    "a 512-step walk": ("sw.walk(torch.arange(512).view(32, 16).t())", ".sw-walk"),
-    "`explore`": ("sw.explore(x)", ".sw-walk"),
-    "`explain`": ("sw.explain(lambda: big.mT.view(-1))", ".jp-OutputArea img"),
+    "a small walk": ("sw.walk(x, y=x.t())", ".sw-figure svg"),
+    "the (16, 8, 1024, 128) walk": ("sw.walk(big)", ".sw-figure svg"),
+    "a 512-step walk": ("sw.walk(torch.arange(512).view(32, 16).t())", ".sw-figure svg"),
+    "`explore`": ("sw.explore(x)", ".sw-figure svg"),
+    "`explain`": ("sw.explain(lambda: big.mT.view(-1))", ".jp-RenderedHTML"),
     "`predict`": ("sw.predict('x.t().view(-1)', x=x)", ".sw"),
 }
 # Milliseconds from an action until a new node that matches the selector has been painted.
@@ -46,7 +46,7 @@ COUNT_TIMERS = """window.timers = new Set();
 const [set, clear] = [setInterval, clearInterval];
 window.setInterval = (...given) => {
   const id = set(...given);
-  if (given[1] === 700) timers.add(id); // a walk's pace; JupyterLab has timers of its own
+  if (given[1] === 800) timers.add(id); // a walk's pace; JupyterLab has timers of its own
   return id;
 };
 window.clearInterval = (id) => { timers.delete(id); clear(id); };"""
@@ -81,7 +81,7 @@ def waits(lab):
         lab.open(SETUP, code)
         lab.page.locator(f"{cell(1)} {selector}").first.wait_for()
         lab.page.evaluate(f"{PANEL}.content.activeCellIndex = 1")
-        target = "150 ms" if "walk" in name else ""
+        target = "100 ms" if "walk" in name else ""
         row(
             f"{name}, from running the cell to paint",
             f"{wait(RUN_CELL, f'{cell(1)} {selector}'):.0f} ms",

@@ -1,9 +1,10 @@
-"""How soon a walk is ready and how much it sends, beside matplotlib and treescope."""
+"""How soon a walk is ready and how much it sends, beside other tools."""
 
 import json
 from statistics import median
 from timeit import repeat
 
+import rainbow_tensor
 import torch
 import treescope
 from matplotlib.animation import FuncAnimation
@@ -20,9 +21,35 @@ def seconds(function, runs=25):
 
 def shown(widget):
     """All that a notebook receives: the widget's state, its module and styles, and its output."""
-    message = json.dumps([widget.get_state(), widget._repr_mimebundle_()], ensure_ascii=False)
+    buffers = []  # they travel beside the JSON, as they are
+    parts = [widget.get_state(), widget._repr_mimebundle_()]
+    message = json.dumps(parts, ensure_ascii=False, default=buffers.append)
     widget.close()
-    return message
+    return b"".join([message.encode(), *buffers])
+
+
+def beside_peers(name, tensor, target):
+    def walked():
+        return shown(sw.walk(tensor))
+
+    def rainbow():
+        return rainbow_tensor.shape(tensor)._repr_svg_().encode()
+
+    def scoped():
+        return treescope.render_to_html(treescope.render_array(tensor, truncate=True)).encode()
+
+    for unit, measure in [
+        ("ms", lambda render: seconds(render) * 1e3),
+        ("kB", lambda render: len(render()) / 1000),
+    ]:
+        ours, peer, other = map(measure, (walked, rainbow, scoped))
+        row(
+            f"walk of {name}, {'time' if unit == 'ms' else 'bytes'}",
+            f"{ours:.3g} {unit}",
+            f"rainbow-tensor {peer:.3g} {unit} (treescope {other:.3g})",
+            f"{peer / ours:.1f}×",
+            target,
+        )
 
 
 def animate(tensor):
@@ -43,7 +70,7 @@ def animate(tensor):
 
 def main() -> None:
     matrix = torch.arange(512).view(32, 16).t()
-    assert len(sw.walk(matrix).script["walks"][0]["parts"]) == 512
+    assert sw.walk(matrix).picture.tracks[0].length == 512
     ours, peer = seconds(lambda: shown(sw.walk(matrix))), seconds(lambda: animate(matrix), runs=1)
     row(
         "512-step walk, ready",
@@ -54,35 +81,18 @@ def main() -> None:
     )
 
     big = torch.randn(16, 8, 1024, 128)
-    for name, tensor, target in [
+    for case in [
         ("(16, 8, 1024, 128)", big, "2×"),
         ("the same, sliced and permuted", big[:, :, 128:256].permute(2, 0, 1, 3), "2×"),
+        ("(7, 3, 300, 211) channels-last", torch.randn(7, 300, 211, 3).permute(0, 3, 1, 2), "2×"),
+        ("(5, 33, 70) with gaps", torch.randn(5, 99, 70)[:, ::3], "2×"),
+        ("(3000, 500) transposed", torch.randn(500, 3000).t(), "2×"),
+        ("(8, 8, 8) permuted", torch.randn(8, 8, 8).permute(2, 0, 1), "1×"),
+        ("(2, 4, 4, 16) permuted", torch.randn(4, 16, 2, 4).permute(2, 0, 3, 1), "1×"),
+        ("(16, 32)", matrix, "1×"),
         ("(3, 5)", torch.randn(3, 5), ""),
-        ("(7, 3, 300, 211) channels-last", torch.randn(7, 300, 211, 3).permute(0, 3, 1, 2), ""),
     ]:
-
-        def walked(tensor=tensor):
-            return shown(sw.walk(tensor))
-
-        def scoped(tensor=tensor):
-            return treescope.render_to_html(treescope.render_array(tensor, truncate=True))
-
-        sizes = [len(render().encode()) / 1000 for render in (walked, scoped)]
-        ours, peer = seconds(walked), seconds(scoped)
-        row(
-            f"walk of {name}, time",
-            f"{ours * 1e3:.1f} ms",
-            f"treescope {peer * 1e3:.1f} ms",
-            f"{peer / ours:.1f}×",
-            target,
-        )
-        row(
-            f"walk of {name}, bytes",
-            f"{sizes[0]:.0f} kB",
-            f"treescope {sizes[1]:.0f} kB",
-            f"{sizes[1] / sizes[0]:.1f}×",
-            target,
-        )
+        beside_peers(*case)
 
     trillion = torch.empty(10**4, 10**4, 10**4, device="meta").permute(2, 0, 1)
     for name, call in [

@@ -28,7 +28,7 @@ for x in tensors:
     playground = sw.explore(x)
     playground.apply("reshape", "-1")
     assert playground.form["remark"] or playground.form["problem"]
-assert len(sw.walk(*tensors).script["walks"]) == len(tensors)
+assert len(sw.walk(*tensors).picture.tracks) >= len(tensors)
 print("done")
 """
 

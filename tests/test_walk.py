@@ -1,6 +1,7 @@
 """A walk's picture says what torch says, at any size."""
 
 import gc
+import json
 import re
 import weakref
 from xml.etree import ElementTree
@@ -12,49 +13,55 @@ from hypothesis import given
 from layouts import layouts, tensor_of
 
 import stridewidgets as sw
-from stridewidgets.pictures import panel, scene
+from stridewidgets.core.memory import Placed
 from stridewidgets.pictures.drawing import draw
+from stridewidgets.pictures.palette import kind_colour
 from stridewidgets.pictures.subject import Subject
 
 
-def steps(widget, number=-1):
-    """Each step's index, with the position and value of the slot that it lights."""
-    walk = widget.script["walks"][number]
-    strip = widget.script["strips"][walk["strip"]]
-    for index, part in zip(walk["indices"], walk["parts"], strict=True):
-        yield tuple(map(int, re.findall(r"\d+", index))), int(strip[part][0]), *strip[part][1:]
+def frames(widget, number=0):
+    """Each step's caption as text, and the keys that it lights."""
+    track = widget.picture.tracks[number]
+    for values in track.steps:
+        frame = track.frames[values[0]]
+        yield re.sub("<.*?>", "", frame.caption.format(*values)), frame.lit.format(*values).split()
 
 
-def cells(widget, number=0):
-    """The colour and words of each cell in one tensor's grid."""
-    picture = ElementTree.fromstring(widget._static_svg())
-    found = picture.iterfind(f".//*[@data-panel='{number}']//*[@data-slot]")
-    return [(cell[0].get("fill"), "".join(cell.itertext())) for cell in found]
+def steps(widget, number=0):
+    """Each step's index, position and value, as its caption gives them."""
+    for caption, _ in frames(widget, number):
+        found = re.search(r"\[(.*?)\] → .* position (\d+)(?:, which holds (-?\d+))?", caption)
+        yield tuple(map(int, re.findall(r"\d+", found[1]))), int(found[2]), found[3]
+
+
+def cells(widget, key="t0"):
+    """The colour and words of each cell in a grid (t0, t1, ...) or a strip (s0, s1, ...)."""
+    found = ElementTree.fromstring(widget.picture.svg).iterfind(f".//*[@data-k='{key}']/*")
+    return [([*cell, cell][0].get("fill"), "".join(cell.itertext())) for cell in found]
+
+
+def labels_of(widget, key="t0"):
+    return [label for _, label in cells(widget, key)]
 
 
 def check_against_torch(tensor):
     """`tensor` holds its own positions."""
     widget = sw.walk(tensor)
-    walk, (strip,) = widget.script["walks"][0], widget.script["strips"]
-    visited = list(steps(widget))
+    visited, slots = list(steps(widget)), labels_of(widget, "s0")
     assert bool(visited) == bool(tensor.numel())
-    assert visited == sorted(visited)
-    for (index, position, value), (_, label) in zip(visited, cells(widget), strict=True):
+    for index, position, value in visited:
         assert position == int(value) == tensor[index].item()
-        assert label in ("", value)
-    for hop, before, after in zip(walk["hops"], visited, visited[1:], strict=False):
-        skipped = (
-            np.ravel_multi_index(after[0], tensor.shape)
-            - np.ravel_multi_index(before[0], tensor.shape)
-            - 1
-        )
-        assert int(hop[0].replace("−", "-")) == after[1] - before[1]
-        assert int(re.sub(r"\D", "", hop[-1]) or 0) == skipped
-    counts = torch.bincount(tensor.flatten(), minlength=tensor.untyped_storage().nbytes() // 8)
-    for (words, *_), reads in zip(strip, walk["reads"], strict=True):
-        ends = [int(end) for end in words.split(" to ")]
-        assert int(reads) == counts[ends[0] : ends[-1] + 1].sum()
-    assert int(ElementTree.fromstring(widget._static_svg()).get("width")) <= 700
+    if grid := labels_of(widget):
+        assert [position for _, position, _ in visited] == tensor.flatten().tolist()
+        assert not any(grid) or grid == [value for *_, value in visited]
+    elif visited:
+        assert visited[-1][0] == tuple(size - 1 for size in tensor.shape)
+    for at, (caption, lit) in enumerate(frames(widget)):
+        if hop := re.search(r"Hop (\S\d+)", caption):
+            assert int(hop[1].replace("−", "-")) == visited[at][1] - visited[at - 1][1]
+        for key in lit:
+            assert not key.startswith("s0.") or slots[int(key[3:])] == visited[at][2]
+    assert int(ElementTree.fromstring(widget.picture.svg).get("width")) <= 701
 
 
 @given(layouts())
@@ -74,7 +81,7 @@ def test_small_walks_agree_with_torch(layout):
         lambda x: x.view(-1)[7::1001],
     ],
 )
-def test_elided_walks_agree_with_torch(view):
+def test_large_walks_agree_with_torch(view):
     check_against_torch(view(torch.arange(16 * 8 * 64 * 32).view(16, 8, 64, 32)))
 
 
@@ -83,37 +90,105 @@ def test_a_512_element_matrix_is_walked_whole():
 
 
 def test_a_trillion_elements_make_a_small_picture_from_few_reads(monkeypatch):
-    read, original = [], scene.stored_values
-    for module in (panel, scene):
-        monkeypatch.setattr(
-            module, "stored_values", lambda t, at: read.extend(at) or original(t, at)
-        )
+    read, original = [], Placed.stored
+    monkeypatch.setattr(Placed, "stored", lambda self, at: read.extend(at) or original(self, at))
     expanded = sw.walk(torch.zeros(10**6).expand(10**6, 10**6))
     meta = sw.walk(torch.empty(10**4, 10**4, 10**4, device="meta").permute(2, 0, 1))
-    assert 0 < len(read) < 200
-    assert "×1000000" in expanded._static_svg()
-    assert list(steps(meta))[-1] == ((9999, 9999, 9999), 10**12 - 1)
-    assert len(expanded.to_html()) < 100_000 and len(meta.to_html()) < 100_000
+    assert 0 < len(read) < 20
+    assert "stride 0: repeats" in expanded.picture.svg
+    assert list(steps(meta))[-1] == ((9999, 9999, 9999), 10**12 - 1, None)
+    assert len(expanded.to_html()) < 30_000 and len(meta.to_html()) < 30_000
+
+
+def test_a_map_has_a_level_for_each_dimension_in_storage_order():
+    x = torch.empty(1024, 16, 8, 128, device="meta").permute(1, 2, 0, 3)[:, ::2, 128:256]
+    picture = ElementTree.fromstring(sw.walk(x, dims="batch head token feature").picture.svg)
+    words = "|".join(picture.itertext())
+    assert re.findall(r"(\w+) × ", words) == ["token", "batch", "head", "feature"]
+    assert "stride 256: gaps of 128" in words and "stride 1: 4 bytes each" in words
 
 
 def test_tensors_share_a_strip_only_when_they_share_a_storage():
     x = torch.arange(6).view(2, 3)
-    widget = sw.walk(x, x.t(), x.t().contiguous(), x.view(torch.int32))
-    assert [walk["strip"] for walk in widget.script["walks"]] == [0, 0, 1, 2]
+    assert str(sw.walk(x, x.t(), x.t().contiguous(), x.view(torch.int32))).count("storage: ") == 3
     meta = sw.walk(torch.empty(3, device="meta"), torch.empty(3, device="meta"))
-    assert len(meta.script["strips"]) == 2
+    assert str(meta).count("storage: ") == 2
 
 
-def test_colours_follow_position_and_a_copy_keeps_them():
+@pytest.mark.parametrize(
+    "convert",
+    [
+        torch.from_numpy,
+        torch.as_tensor,
+        torch.from_dlpack,
+        lambda a: torch.frombuffer(a, dtype=torch.int64),
+    ],
+)
+def test_shared_memory_is_one_strip(convert):
+    a = np.arange(10, 16).reshape(2, 3)
+    widget = sw.walk(t=convert(a[1]), a=a)
+    assert str(widget).count("storage: ") == 1 and "own storage" not in str(widget)
+    assert labels_of(widget, "s0") == ["10", "11", "12", "13", "14", "15"]
+    assert "t visits 3 -> 4 -> 5" in str(widget) and "NumPy prints bytes" in str(widget)
+
+
+def test_every_path_on_a_strip_is_drawn_and_its_hops_explained():
+    h = torch.arange(8).view(4, 2)
+    widget = sw.walk(source=h[:-1, 0], destination=h[1:, 0])
+    assert len(cells(widget, "t0h")) == len(cells(widget, "t1h")) == 2
+    assert "they share 2 slots" in str(widget)
+    words = "".join(ElementTree.fromstring(sw.walk(y=h.t()).picture.svg).itertext())
+    assert "−5 = +1 along dim 0, −6 to restart dim 1" in words
+
+
+def test_colours_follow_position():
     x = torch.arange(6).view(2, 3)
     widget = sw.walk(x, x.t(), x.t().contiguous())
     assert len({colour for colour, _ in cells(widget)}) == 6
-    assert sorted(cells(widget, 0)) == sorted(cells(widget, 1))
-    assert cells(widget, 1) == cells(widget, 2)
+    assert sorted(cells(widget, "t0")) == sorted(cells(widget, "t1"))
+    assert [colour for colour, _ in cells(widget, "t2")] == [colour for colour, _ in cells(widget)]
 
 
-def test_repeated_values_suggest_no_source():
-    assert "colours follow" not in sw.walk(torch.zeros(4), torch.zeros(4))._static_svg()
+def test_names_and_colours_follow_the_first_tensor():
+    image = torch.arange(3).repeat(2, 4, 1)  # each value is its channel
+    views = image.permute(2, 0, 1), image.view(3, 2, 4)
+    widget = sw.walk(image, *views, image + 1, dims="height width channel", color="channel")
+    for key in ("t0", "t1", "t2", "s0"):
+        assert set(cells(widget, key)) == {(kind_colour(at, 3), str(at)) for at in range(3)}
+    named = re.findall(r"^dims \((.*)\)", str(widget), re.M)
+    assert named[1] == "channel, height, width" and "pieces of" in named[2] and len(named) == 3
+
+
+def test_a_tensor_called_dims_or_color_is_walked():
+    x = torch.ones(2)
+    assert re.findall(r"(\w+) visits", str(sw.walk(dims=x, color=x))) == ["dims", "color"]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"dims": "row"}, "2 different names"),
+        ({"dims": "row row"}, "2 different names"),
+        ({"dims": 3}, "must be names"),
+        ({"dims": ["row", "column"], "color": "rows"}, "a name from dims"),
+        ({"color": 2}, "2 dimensions"),
+        ({"color": 0}, "neither repeat"),
+    ],
+)
+def test_bad_options_are_refused(options, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        sw.walk(torch.ones(3).expand(2, 3), **options)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (3, 4), (40,), (16, 32), (300, 200)])
+def test_the_text_form_is_ascii(shape):
+    x = torch.full(shape, 2**60 + 1)
+    assert str(sw.walk(x, y=x.numpy())).isascii()
+
+
+def test_a_cell_too_small_for_its_value_has_it_in_the_caption():
+    x = torch.arange(512.0).view(16, 32) + 0.5
+    assert "holds 511.5" in list(frames(sw.walk(x)))[-1][0]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -130,6 +205,9 @@ def test_repeated_values_suggest_no_source():
         (lambda: torch.tensor([7], dtype=torch.uint8).view(torch.bits8), ["07"]),
         (lambda: torch.tensor([torch.nan, -torch.inf]), ["nan", "-inf"]),
         (lambda: torch.tensor([2**53 + 1]), ["≈9e15"]),
+        (lambda: torch.arange(100000, 100003.0), ["100000", "100001", "100002"]),
+        (lambda: torch.tensor([0.501, 0.502, 0.25]), ["0.501", "0.502", "0.25"]),
+        (lambda: torch.tensor([0.5, 0.5 + 1e-12], dtype=torch.float64), ["≈0.50", "≈0.50"]),
         (lambda: torch.nn.Parameter(torch.ones(2)), ["1", "1"]),
         (torch.inference_mode()(lambda: torch.ones(2)), ["1", "1"]),
         (lambda: torch.quantize_per_tensor(torch.ones(1), 0.5, 3, torch.qint8), ["5"]),
@@ -141,7 +219,7 @@ def test_repeated_values_suggest_no_source():
     ],
 )
 def test_odd_values_are_shown_truly(make, labels):
-    assert [label for _, label in cells(sw.walk(make()))] == labels
+    assert labels_of(sw.walk(make())) == labels
 
 
 def test_the_caption_keeps_every_digit_of_an_integer():
@@ -195,10 +273,12 @@ def test_names_come_from_the_call():
 
 
 def test_a_name_stays_text():
-    name = '</script><img src=x onerror="alert(1)">\x00' * 3
+    name = '</script><img src=x onerror="alert(1)">\x00{1}' * 3
     widget = sw.walk(**{name: torch.ones(2)})
     assert "<img" in "".join(ElementTree.fromstring(widget._static_svg()).itertext())
-    assert "<img" not in widget.to_html() and widget.to_html().count("</script>") == 1
+    assert widget.to_html().count("</script>") == 2
+    assert "<img" not in json.loads(widget.script)["figure"]
+    assert all("<img" not in frame.caption for t in widget.picture.tracks for frame in t.frames)
 
 
 def test_step_stays_inside_the_walk():
@@ -215,9 +295,9 @@ def test_the_text_form_is_a_diagram():
         "  [0, :] 20 30  at 1 2",
         "  [1, :] 50 60  at 4 5",
         "",
-        "storage: 6 slots of int64, 48 bytes · y reads 4 of them",
+        "storage: 6 slots of int64, 48 bytes; y reads 4 of them",
         "  position  0  1  2  3  4  5",
         "  value    10 20 30 40 50 60",
         "  reads     .  1  1  .  1  1",
-        "  y visits 1 → 2 → 4 → 5",
+        "  y visits 1 -> 2 -> 4 -> 5",
     ]

@@ -1,4 +1,4 @@
-"""The walk and the playground, driven as a learner drives them."""
+"""The walk, driven as a learner drives it."""
 
 import pytest
 import torch
@@ -8,11 +8,12 @@ import stridewidgets as sw
 
 SETUP = "import torch, ipywidgets, stridewidgets as sw\nx = torch.arange(15).view(3, 5)"
 X = torch.arange(15).view(3, 5)  # each value is its own position
+SMALLEST_TEXT = """root => Math.min(...[...root.querySelectorAll("text")].map(
+    text => parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a))"""
 
 
-def expect_lit(output, position, mark="here"):
-    """The strip's last line of text is the position under the slot."""
-    expect(output.locator(f".slots:visible .{mark} text").last).to_have_text(str(position))
+def expect_lit(output, position):
+    expect(output.locator("[data-k=s0] > .lit")).to_have_text(str(position))
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
@@ -25,12 +26,11 @@ def test_a_walk_steps_plays_and_answers_hovering(lab, theme):
         theme=theme,
     )
     output, keyboard = lab.output(1), lab.page.keyboard
-    positions = X[:, 1:4].t().flatten().tolist()
+    caption, positions = output.locator(".sw-caption"), X[:, 1:4].t().flatten().tolist()
     for position in positions[:4]:
         expect_lit(output, position)
         output.get_by_role("button", name="Next step").click()
-    expect(output.locator(".sw-sum")).to_have_text("y[1, 1] → 1 + 1×1 + 1×5 = position 7")
-    expect(output.locator(".sw-spoken")).to_contain_text("position 7")
+    expect(caption).to_contain_text("y[1, 1] → 1 + 1×1 + 1×5 = position 7")
     keyboard.press("ArrowLeft")
     expect_lit(output, positions[3])
 
@@ -45,58 +45,41 @@ def test_a_walk_steps_plays_and_answers_hovering(lab, theme):
     lab.evaluate("setattr(slider, 'value', 6)")
     expect_lit(output, positions[6])
 
-    output.locator(".slots:visible [data-slot='0:12']").hover()
-    expect(output.locator("[data-panel] .lit")).to_have_text(["12", "12"])
-    expect(output.locator(".sw-note")).to_have_text("Read by x[2, 2]; y[1, 2].")
-    output.locator("[data-panel='1'] [data-slot]").nth(1).hover()
-    expect_lit(output, positions[1], "lit")
+    output.locator("[data-k=s0] > *").nth(12).hover()
+    expect(output.locator(":is([data-k=t0], [data-k=t1]) > .lit")).to_have_text(["12", "12"])
+    expect(caption).to_contain_text("Read by x[2, 2]; y[1, 2].")
+    output.locator("[data-k=t1] > *").nth(1).hover()
+    expect_lit(output, positions[1])
     lab.page.mouse.move(0, 0)
+    expect_lit(output, positions[6])
 
-    output.get_by_role("button", name="Previous step").focus()
-    keyboard.press("Shift+Tab")
-    keyboard.press("End")
-    expect(output.locator(".sw-note")).to_have_text("Read by x[2, 4]; no index of y.")
+    output.get_by_label("What to walk").select_option(label="storage")
+    output.get_by_role("button", name="Next step").press("End")
+    expect(caption).to_contain_text("Read by x[2, 4]; no index of y.")
 
-    output.get_by_label("Tensor to walk").select_option("0")
-    expect(output.locator(".sw-count")).to_have_text("1 / 15")
-    expect_lit(output, 0)
+    lab.evaluate("setattr(w, 'walked', 0)")
+    expect(output.locator(".sw-count")).to_have_text("15 / 15")
     assert lab.violations(".sw") == []
 
 
-def test_explore_follows_its_controls(lab):
-    lab.open(SETUP, "sw.explore(x)")
-    output = lab.output(1)
-    apply = output.get_by_role("button", name="Apply")
-    apply.click()
-    expect(output.get_by_label("strides", exact=True)).to_have_value("1, 5")
-    output.get_by_role("button", name="Next step").click()
-    expect_lit(output, X.t()[0, 1].item())
-
-    output.get_by_label("Operation").select_option("view")
-    apply.click()
-    expect(output.get_by_role("status")).to_contain_text("cannot merge")
-    expect_lit(output, X.t()[0, 1].item())
-
-    strides = output.get_by_label("strides", exact=True)
-    strides.fill("")
-    strides.press_sequentially("2, 0")
-    strides.press("Enter")
-    expect(output.locator(".sw-code")).to_contain_text("y = y.as_strided((5, 3), (2, 0), 0)")
-    output.get_by_label("Step", exact=True).fill("14")
-    expect_lit(output, X.as_strided((5, 3), (2, 0))[-1, -1].item())
-
-    output.get_by_role("button", name="Make contiguous").click()
-    expect(output.get_by_role("status")).to_contain_text("A copy of 120 bytes")
-    output.get_by_role("button", name="Undo").click()
-    expect(strides).to_have_value("2, 0")
-    assert lab.violations(".sw") == []
-
-
-def test_a_large_walk_plays_with_no_kernel_and_says_when_it_skips(page):
-    big = torch.arange(6 * 1000).view(6, 1000)
+def test_a_map_plays_with_no_kernel(page):
+    big = torch.arange(6 * 1000).view(6, 1000).t()
     page.set_content(sw.walk(big).to_html())
-    page.get_by_label("Step", exact=True).fill("15")
-    expect(page.locator(".sw-note")).to_contain_text("Skips 992 elements")
-    lit = page.locator(".close-up .here")
-    expect(lit.locator("text").last).to_have_text(str(big[1, -1].item()))
-    expect(lit).to_be_in_viewport()
+    boxes = page.locator("[data-k=t0b] path")
+    before = boxes.get_attribute("d")
+    page.get_by_label("Next step").press("End")
+    expect(page.locator(".sw-caption")).to_contain_text(f"which holds {big[-1, -1].item()}")
+    expect(boxes).not_to_have_attribute("d", before)
+
+
+@pytest.mark.parametrize("tensor", [X.t(), torch.zeros(8, 8, 8), torch.zeros(90, 70, 3)[::2]])
+def test_on_a_phone_text_stays_readable_and_the_controls_stay_still(page, tensor):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(sw.walk(tensor).to_html())
+    assert page.locator(".sw").evaluate(SMALLEST_TEXT) >= 10
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    button = page.get_by_label("Next step")
+    button.focus()
+    place = button.bounding_box()
+    button.press("End")
+    assert button.bounding_box() == place

@@ -30,19 +30,17 @@ def pictured(tensor):
 def test_the_picture_is_that_of_the_same_tensor_on_the_cpu(view, dtype):
     x = torch.arange(24).view(4, 6).to(dtype)
     on_cpu, on_gpu = pictured(VIEWS[view](x)), pictured(VIEWS[view](x.cuda()))
-    assert on_gpu.script["strips"] == on_cpu.script["strips"]
-    assert on_gpu.script["walks"] == on_cpu.script["walks"]
+    assert on_gpu.tracks == on_cpu.tracks
     assert "cuda:0" in on_gpu.svg
 
 
 def test_a_large_picture_reads_only_the_values_that_it_draws():
     x = torch.arange(16 * 8 * 1024 * 128, device="cuda").view(16, 8, 1024, 128)
     torch.cuda.reset_peak_memory_stats()
-    (strip,) = pictured(x[:, :, 128:256]).script["strips"]
+    (track,) = pictured(x[:, :, 128:256]).tracks
     assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 1 << 20
-    slots = [part for part in strip if len(part) == 2]
-    assert slots
-    assert all(position == value for position, value in slots)
+    assert track.steps
+    assert all(str(position) == value for *_, position, value in track.steps)
 
 
 @pytest.mark.parametrize(

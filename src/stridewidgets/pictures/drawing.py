@@ -7,7 +7,7 @@ from ..core.dimensions import names_of
 from . import svg
 from .headings import COLUMN
 from .naming import Color, Dims, checked, slot_colours
-from .palette import ramp
+from .palette import ramp_over
 from .picture import Frame, Picture, Row, Track, Words
 from .subject import Subject, sharing_memory
 from .svg import Block
@@ -34,8 +34,10 @@ def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) ->
         for panel in group:
             if number == 0 and coloured is not None:
                 panel.colours = partial(slot_colours, first, coloured)
+            elif window is not None:
+                panel.colours = partial(ramp_over, window)
             else:
-                panel.colours = partial(_by_position, window or range(panel.subject.snapshot.slots))
+                panel.colours = partial(ramp_over, panel.layout.span)
         if window is not None:
             on_strips += small
             strips.append(Paths(small, window, f"s{number}", has_arcs=coloured is None))
@@ -89,11 +91,6 @@ def _panels(subjects: Sequence[Subject], names: list[str]) -> tuple[list[Panel],
         panels.append(Panel(subject, f"t{number}", own, note))
         group.append(panels[-1])
     return panels, [*storages.values()]
-
-
-def _by_position(window: range, positions: Sequence[int]) -> list[str]:
-    start, count = window.start, len(window)
-    return [ramp(min(max(at - start, 0), count - 1), count) for at in positions]
 
 
 def _side_by_side(panels: Sequence[Panel]) -> list[Block]:

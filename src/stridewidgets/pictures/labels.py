@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
+from ..core.text import safe
+
 _LONGEST = 9
 
 
@@ -53,11 +55,13 @@ def value_label(value: object) -> str:
     return words if len(words) <= _LONGEST else words[: _LONGEST - 2] + ".."
 
 
-def exact_label(value: object) -> str:
+def exact_html(value: object) -> str:
     """A value for the caption, where there is room for every digit of an integer."""
-    if isinstance(value, float | complex):
-        return f"{value:.9g}" if isinstance(value, float) and value.is_integer() else f"{value:.7g}"
-    return str(value) if isinstance(value, int) else value_label(value)
+    if isinstance(value, float):
+        return f"{value:.16g}" if value.is_integer() else f"{value:.7g}"
+    if isinstance(value, complex):
+        return f"{value:.7g}"
+    return str(value) if isinstance(value, int) else safe(value_label(value))
 
 
 def signed(distance: int) -> str:

@@ -1,5 +1,6 @@
 """Every colour. Pictures hold the light ones, and `theme_css` lets a live one follow the page."""
 
+from collections.abc import Sequence
 from functools import cache
 
 DIM_TONES = ("d0", "d1", "d2", "d3", "d4", "d5")
@@ -46,6 +47,12 @@ def dim_tone(dim: int) -> str:
 def ramp(at: int, count: int) -> str:
     """The fill of number `at` among `count` things in a row, such as a storage's slots."""
     return _RAMP[(_SHADES - 1) * at // (count - 1 or 1)]
+
+
+def ramp_over(window: range, positions: Sequence[int]) -> list[str]:
+    """The fill of each position, when the ramp runs across `window`."""
+    start, top, last = window.start, _SHADES - 1, len(window) - 1 or 1
+    return [_RAMP[top * (at - start) // last] for at in positions]
 
 
 def kind_colour(at: int, count: int) -> str:

@@ -18,17 +18,14 @@ class Subject:
     snapshot: Snapshot
     tensor: Array | None = None
     expression: str = ""  # the code that made it, shown after the name
-    copy_of: int | None = None
     placed: Placed | None = None  # where its own storage is only part of a shared memory
 
     @classmethod
-    def of(
-        cls, name: str, tensor: Array, expression: str = "", copy_of: int | None = None
-    ) -> "Subject":
+    def of(cls, name: str, tensor: Array, expression: str = "") -> "Subject":
         snapshot = Snapshot.of(tensor)
         snapshot.require_in_storage()
         has_values = snapshot.storage.device != "meta"
-        return cls(name, snapshot, tensor if has_values else None, expression, copy_of)
+        return cls(name, snapshot, tensor if has_values else None, expression)
 
     @property
     def title(self) -> str:

@@ -12,9 +12,7 @@ from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from ..core.text import safe as safe
-from .palette import CELL_INK, PILLS, dim_tone
-from .palette import DIM_TONES as DIM_TONES
-from .palette import TONES as TONES
+from .palette import CELL_INK, PILLS, TONES, dim_tone
 
 WIDTH = 680  # of the drawing area; with its margin, a picture fits a 700-pixel column
 MARGIN = 10
@@ -95,11 +93,13 @@ def paragraph(
     """Coloured text, wrapped at spaces."""
     lines, used, widest = [""], 0.0, 0.0
     for words, tone in spans:
-        pieces = [words]
-        if used + text_width(words, size) > width:
-            pieces = re.findall(rf"[^ ]{{1,{int(width / text_width('m', size))}}} *| +", words)
+        if used + (length := text_width(words, size)) <= width:
+            lines[-1] += _span(words, tone)
+            used += length
+            widest = max(widest, used)
+            continue
         run = ""
-        for piece in pieces:
+        for piece in re.findall(rf"[^ ]{{1,{int(width / text_width('m', size))}}} *| +", words):
             if used + text_width(piece.rstrip(), size) > width:
                 lines[-1] += _span(run, tone)
                 lines.append("")

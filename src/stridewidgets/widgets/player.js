@@ -16,6 +16,8 @@ function keepKeys(root, handle) {
   };
 }
 
+const inflate = (bytes) => new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+
 // Plays a picture's script inside another widget. Returns the clean-up.
 function play(script, parent) {
   const [walked, step] = JSON.parse(script).opens, state = { script, walked, step };
@@ -29,7 +31,10 @@ function player(model, parent) {
   const all = (selector) => [...root.querySelectorAll(selector)];
   const [figure, controls, caption] = root.children;
   const [back, toggler, next, slider, count, speed, chooser] = controls.children;
-  let tracks, parts, frames, step, timer, undo = [];
+  let tracks = [], parts = {}, frames = [], step, timer, undo = [];
+  const sizes = new ResizeObserver((seen) => {
+    for (const { target } of seen) target.tabIndex = target.scrollWidth > target.clientWidth ? 0 : -1;
+  });
   const nodes = (keys) => keys?.split(" ").flatMap((key) => parts[key] ?? []) ?? [];
 
   function change(node, name, value) {
@@ -143,8 +148,11 @@ function player(model, parent) {
     refresh();
   }
 
-  function load() {
-    const script = JSON.parse(model.get("script"));
+  async function load() {
+    const sent = model.get("script");
+    const script = typeof sent === "string" ? JSON.parse(sent) : await inflate(sent);
+    if (sent !== model.get("script")) return;
+    sizes.disconnect();
     figure.innerHTML = script.figure;
     figure.ariaLabel = script.label;
     tracks = script.tracks;
@@ -163,6 +171,8 @@ function player(model, parent) {
       for (const child of node.children) parts[`${key}.${(child.number = counts[key]++)}`] = [child];
     }
     for (const { cells } of tracks) for (const node of nodes(cells)) node.classList.add("cells");
+    // A block that scrolls must be within reach of the keyboard.
+    for (const block of all(".sw-figure > div > div")) sizes.observe(block);
     chooser.replaceChildren(...tracks.map(({ name }, number) => new Option(name, number)));
     chooser.hidden = tracks.length < 2;
     controls.hidden = !tracks.some(({ frames }) => frames.length > 1);
@@ -209,16 +219,13 @@ function player(model, parent) {
     "change:step": () => model.get("step") === step || choose(),
   });
   for (const [event, listener] of listeners) model.on(event, listener);
-  const watcher = new IntersectionObserver((seen) => {
-    if (!seen.at(-1).isIntersecting) return setPlaying(false);
-    // A block that scrolls must be within reach of the keyboard.
-    for (const block of all(".sw-figure > div > div")) if (block.scrollWidth > block.clientWidth) block.tabIndex = 0;
-  });
+  const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting || setPlaying(false));
   watcher.observe(root);
   load();
   return () => {
     clearInterval(timer);
     watcher.disconnect();
+    sizes.disconnect();
     for (const [event, listener] of listeners) model.off(event, listener);
   };
 }

@@ -1,6 +1,7 @@
 """The widget that plays any picture."""
 
 from typing import Any
+from zlib import compress
 
 import traitlets
 
@@ -17,7 +18,8 @@ class Player(PictureWidget):
     _esm = _MODULE
     _css = _STYLES
 
-    script = traitlets.Unicode().tag(sync=True)
+    # The output holds the picture once already, so this second copy travels compressed.
+    script = traitlets.Unicode().tag(sync=True, to_json=lambda text, _: compress(text.encode(), 1))
     step = traitlets.Int(0, help="The step on show, from 0.").tag(sync=True)
     walked = traitlets.Int(0, help="Which tensor is walked, from 0.").tag(sync=True)
 

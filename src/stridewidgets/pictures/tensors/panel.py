@@ -14,7 +14,7 @@ from ...core.memory import as_read
 from .. import svg
 from ..grid import MOST_LABELLED, fit_cells, lay_out
 from ..headings import draw_heading
-from ..labels import exact_label, value_labels
+from ..labels import exact_html, value_labels
 from ..palette import dim_tone
 from ..picture import Frame, Track
 from ..subject import Subject
@@ -138,7 +138,7 @@ class Panel:
         frames = [
             frame._replace(caption=f"<code>{address}</code><br>{frame.caption}") for frame in frames
         ]
-        held = [[*map(svg.safe, map(exact_label, values))]] if values else []
+        held = [[*map(exact_html, values)]] if values else []
         along = zip(*(indices or self.indices), strict=True)
         steps = [*zip(forms, *columns, *along, positions, *held, strict=True)]
         return Track(frames, f"walk {self.subject.name}", self.key, steps)

@@ -9,7 +9,7 @@ from ...core.layout import Layout
 from .. import svg
 from ..arcs import draw_arcs, rises
 from ..cells import NARROWEST, Cell, cell_group, draw_cell, draw_ruler, draw_strip, slot_pitch
-from ..labels import exact_label, signed, value_labels
+from ..labels import exact_html, signed, value_labels
 from ..palette import dim_tone
 from ..picture import Frame, Row, Track, Words
 from ..svg import Block, Span
@@ -41,7 +41,9 @@ class Paths:
     def __init__(self, panels: Sequence[Panel], window: range, key: str, has_arcs: bool) -> None:
         self.panels, self.window, self.key, self.has_arcs = panels, window, key, has_arcs
         self.tracks: dict[str, Track] = {}  # by the key of a grid, or of the strip
-        self.names = [_short(panel.subject.name) for panel in panels] if has_arcs and panels[1:] else []
+        self.names = (
+            [_short(panel.subject.name) for panel in panels] if has_arcs and panels[1:] else []
+        )
         self.left = round(max(map(svg.text_width, ["storage", *self.names]))) + 10
         self.left *= bool(self.names)
         room = svg.WIDTH - self.left
@@ -123,7 +125,9 @@ class Paths:
                 )
             else:
                 slots = self._bar(fills, _LANE)
-            lane, top = self._with_arcs(panel, Block(slots, strip.width, _LANE + 2), _LANE, panel.key)
+            lane, top = self._with_arcs(
+                panel, Block(slots, strip.width, _LANE + 2), _LANE, panel.key
+            )
             markup += lane.at(0, y)
             names += svg.text(0, y + top + 11, name, bold=True)
             y += lane.height + 2
@@ -170,7 +174,10 @@ class Paths:
                 back, pull = round(-hop * self.pitch), pull * 4 // 3
                 shapes.append(f"M{{2}} {y}c0 {pull} {back} {pull} {back} 0")
             frames = [
-                frame._replace(lit=f"{key}.{{1}}", shape=[(f"{lane}n", f"M{{2}} 0v{height}{arc * self.has_arcs}")])
+                frame._replace(
+                    lit=f"{key}.{{1}}",
+                    shape=[(f"{lane}n", f"M{{2}} 0v{height}{arc * self.has_arcs}")],
+                )
                 for frame, arc in zip(frames, shapes, strict=True)
             ]
         markup += svg.part(f"{lane}n", svg.path("", "ink", 2.5))
@@ -187,7 +194,9 @@ class Paths:
         spans = [(f"{panel.subject.name} hops ", "ink")]
         for dim in reversed(moving):
             spans += [*_hop(panel, dim), ("; " if dim != moving[0] else ".", "ink")]
-        return Words(spans + [(" The first of each is drawn.", "ink")] * (not self._is_plain(panel)))
+        return Words(
+            spans + [(" The first of each is drawn.", "ink")] * (not self._is_plain(panel))
+        )
 
     def _lit(self, panel: Panel, step: int) -> str:
         """The slot, the hop that reached it, and the other tensors' cells that read it."""
@@ -206,7 +215,7 @@ class Paths:
             more = f" and {len(indices) - 4} more" * (len(indices) > 4)
             listed = ", ".join(f"{name}{index}" for index in indices[:4])
             said.append(listed + more or f"no index of {name}")
-        held = f" holds {svg.safe(exact_label(self.values[place]))}" if self.values else ""
+        held = f" holds {exact_html(self.values[place])}" if self.values else ""
         return Frame(
             f"<code>position {position}{held}</code><br>Read by {svg.safe('; '.join(said))}.",
             " ".join([f"{self.key}.{place}", *(f"{of.key}.{at}" for of, at in readers)]),

@@ -43,7 +43,7 @@ def site(tmp_path_factory):
 def test_a_page_is_small(site, lesson):
     page = parsed(site / page_name(lesson))
     for cell in page.select(".cell"):
-        if "imshow(" in cell.get_text() or "show(" in cell.get_text():
+        if "show(" in cell.get_text():
             for photograph in cell.select("img.figure"):
                 photograph.decompose()
     assert len(str(page).encode()) < 600_000

@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from browser import expect_walk_to_play, watched_page
 from nbformat.v4 import new_code_cell, new_markdown_cell
 from playwright.sync_api import expect
-from test_export import export, tagged, write
+from test_export import export, parsed, tagged, write
 
 from stridewidgets.workshop import course
 
@@ -134,3 +134,9 @@ def test_a_page_fits_and_is_clean_under_axe(site, chromium, width, scheme):
         page.get_by_role("link", name="Pictures").click()
         expect(page.get_by_role("heading", name="Pictures")).to_be_in_viewport()
         expect(page.get_by_role("link", name="Pictures")).to_be_visible(visible=width > 390)
+
+
+def test_what_widgets_share_is_on_a_page_once(site):
+    page = parsed(site / "index.html")
+    shared = [tag.get_text() for tag in page.select("main :is(style, script[data-shared])")]
+    assert len(shared) == len(set(shared)) == 4  # a style and a script, for walks and predictions

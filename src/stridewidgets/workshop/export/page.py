@@ -41,9 +41,8 @@ def render(lesson: Lesson, lessons: Sequence[Lesson], install: str | None) -> st
     for table in body.select(".prose table"):
         table.wrap(body.new_tag("div", attrs={"class": "table"}))  # which scrolls on a phone
     at = lessons.index(lesson)
-    if not at and (index := error_index(body)):
-        finder = _TEMPLATES.get_template("finder.html").render()
-        (index.parent or index).insert_before(BeautifulSoup(finder, "html.parser"))
+    if not at:
+        _make_front_page(body)
     return _TEMPLATES.get_template("page.html.j2").render(
         lesson=lesson,
         lessons=lessons,
@@ -55,6 +54,15 @@ def render(lesson: Lesson, lessons: Sequence[Lesson], install: str | None) -> st
         body=str(body),
         install=install,
     )
+
+
+def _make_front_page(body: Tag) -> None:
+    """Show an opening picture before its code, and put a box over the error index."""
+    if (cell := body.select_one(".cell")) and cell.select("script, img"):
+        cell.extend(cell.select(".source"))
+    if index := error_index(body):
+        finder = _TEMPLATES.get_template("finder.html").render()
+        (index.parent or index).insert_before(BeautifulSoup(finder, "html.parser"))
 
 
 def _drop_repeats(body: Tag) -> None:

@@ -149,7 +149,7 @@ EXERCISES = [
             "other than the one that you read.",
         ],
         why="A view does not remember (lesson 8). The first assignment changed `even` before the "
-        "second one read it. The model learns all the same, so only a test shows this one.",
+        "second one read it. The model learns all the same, so its loss would not tell you.",
         mistakes=[
             (
                 _rotate_from_new_evens,

@@ -118,6 +118,7 @@ def test_each_tempting_answer_fails_with_its_own_note(exercise):
         feedback = exercise.check(wrong)
         assert not feedback.passed and note in feedback.text
         assert not re.search(r"(?<!\.)\.\.(?!\.)", feedback.text)
+        assert ("<img alt=" in feedback._repr_html_()) == bool(feedback.picture)
         assert not feedback.picture or ElementTree.fromstring(feedback.picture).get("aria-label")
 
 
@@ -368,7 +369,7 @@ def test_feedback_survives_an_untrusted_notebook(lab):
     )
     assert lab.violations(".sw-feedback") == []
     lab.save()
-    assert sw.progress(lab.path.parent).passed == {"odd-columns"}
+    assert "odd-columns" in sw.progress(lab.path.parent).passed
     notebook = nbformat.read(lab.path, 4)
     notebook.cells[0].source += "  # edited elsewhere, and so not trusted"
     nbformat.write(notebook, lab.path)

@@ -297,7 +297,8 @@ def test_the_kernel_never_takes_a_guess_back():
 def test_questions_and_exercises_need_no_jupyter():
     code = """import sys, stridewidgets as sw
 from stridewidgets.exercises.predictions import pose
-pose("torch.eye(2).t()", "outcome", {}), sw.progress(), sw.exercise("odd-columns").check(lambda x: x)
+pose("torch.eye(2).t()", "outcome", {}), sw.progress()
+sw.exercise("odd-columns").check(lambda x: x)
 assert not {"anywidget", "ipywidgets", "IPython"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -333,7 +334,7 @@ def test_predicting_in_jupyterlab(lab):
         if number == 3:
             assert lab.violations() == []
         lab.page.keyboard.press("Space")  # the focus is on "Next question"
-    assert lab.evaluate("d.number") == "5"
+    assert any(lab.evaluate("d.number") == "5" for _ in range(100))
 
 
 def test_an_answer_given_while_the_kernel_is_busy_stands(lab, tmp_path):

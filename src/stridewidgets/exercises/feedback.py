@@ -1,10 +1,10 @@
 """What a learner is told about an answer."""
 
-import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
+from xml.etree import ElementTree
 
 from ..core.text import marked_up, safe
 
@@ -56,10 +56,11 @@ class Feedback:
 
 def _image(svg: str) -> str:
     """It scrolls in a narrow window, since shrinking would make its labels unreadable."""
-    if not (label := re.search('aria-label="(.*?)"', svg)):
+    if not svg:
         return ""
+    label = safe(ElementTree.fromstring(svg).get("aria-label", ""))
     source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
     return (
-        f'<div style="overflow:auto;margin-top:8px" tabindex="0"><img alt="{label[1]}" '
+        f'<div style="overflow:auto;margin-top:8px" tabindex="0"><img alt="{label}" '
         f'style="max-width:none" src="{source}"></div>'
     )

@@ -37,10 +37,12 @@ def observe(expression: str | Callable[..., Any], inputs: Mapping[str, Any]) -> 
     known = {"torch": torch, **known, **inputs}
     used = {n.id for n in ast.walk(ast.parse(code, mode="eval")) if isinstance(n, ast.Name)}
     program = compiled(code)
-    scope = affordable(program, {name: value for name, value in known.items() if name in used})
+    given = {name: value for name, value in known.items() if name in used}
+    scope = affordable(program, given)
+    device = next((str(x.device) for x in given.values() if isinstance(x, torch.Tensor)), "meta")
     # Read before the run, since an operation such as t_() changes its input's layout.
     before = {name: Snapshot.of(x) for name, x in scope.items() if isinstance(x, ARRAYS)}
-    trace, picture = filmed(lambda: eval(program, {**scope}), scope)
+    trace, picture = filmed(lambda: eval(program, {**scope}), scope, device)
     _refuse_slips(code, trace)
     result = None if trace.error else Snapshot.of(cast(Array, trace.returned))
     # Memory from outside torch is new unless it was there before, whoever made it and however.

@@ -21,9 +21,12 @@ _PLURALS = {"view": "views", "copy": "copies", "write": "writes", "error": "erro
 
 
 def filmed(
-    function: Callable[[], object], variables: Mapping[str, Any] | None = None
+    function: Callable[[], object], variables: Mapping[str, Any] | None = None, device: str = "meta"
 ) -> tuple[Trace, Picture]:
-    """Run a function once, as `record` does, and draw its steps. Its error is kept, not raised."""
+    """Run a function once, as `record` does, and draw its steps. Its error is kept, not raised.
+
+    `device` is where the tensors are that meta ones stand in for.
+    """
     camera = Camera()
     trace = record(function, camera, variables)
     steps = steps_of(trace, camera.takes)
@@ -37,7 +40,7 @@ def filmed(
     if len(steps) <= _MOST_STEPS and all(seen.is_small for s in steps for seen in s.tensors):
         with suppress(NoRoomError):
             return trace, draw_film(steps, notes)
-    return trace, _summary(steps, notes)
+    return trace, _summary(steps, notes, device)
 
 
 def draw_function(function: Callable[[], object]) -> Picture:
@@ -57,7 +60,7 @@ def is_refused_view(trace: Trace) -> bool:
     return blocked_view(trace.failed) is not None
 
 
-def _summary(steps: Sequence[Step], notes: Sequence[str]) -> Picture:
+def _summary(steps: Sequence[Step], notes: Sequence[str], device: str) -> Picture:
     """The steps in words, over the tensor that the most eventful one gives or refuses."""
     key = key_step(steps)
     limit = f"Only tensors and storages of up to {MOST_SLOTS} elements are played."
@@ -72,9 +75,12 @@ def _summary(steps: Sequence[Step], notes: Sequence[str]) -> Picture:
             f"{len(steps):,} steps are too many to play: {counts}. Listed: up to step {key + 1:,}."
         )
     seen = steps[key].tensors[-1]
+    snapshot = seen.value.snapshot
+    if snapshot.storage.device == "meta":
+        snapshot = replace(snapshot, storage=replace(snapshot.storage, device=device))
     title, sentence, *table = in_words(listed)
     lines = [f"{title}: {sentence}", limit, *notes]
-    return _over_a_walk(lines, table, [Subject(seen.name, seen.value.snapshot)])
+    return _over_a_walk(lines, table, [Subject(seen.name, snapshot)])
 
 
 def _over_a_walk(lines: Sequence[str], table: Sequence[str], shown: Sequence[Subject]) -> Picture:

@@ -76,7 +76,7 @@ THREADS = [
     ("x[:, ::2].as_strided((3, 2), (2, 1))", "view", "ignores strides"),
     ("x[:, None].expand(3, 5, 4).reshape(15, 4)", "copy", "each value 5 times"),
     ("torch.empty_strided((4, 1), (1, 9))", "new", "only where the size is 1"),
-    ("einops.rearrange(x, 'a b -> (b a)')", "copy", "inside einops.rearrange(x, 'a b -> (b a)')"),
+    ("einops.rearrange(x, 'a b -> (b a)')", "copy", "(inside einops.rearrange("),
     ("x[[0, 2]]", "copy", "strides cannot follow a list"),
     ("x.view(torch.int32)", "view", "same bytes"),
     ("waves.real", "view", "part of each element"),

@@ -139,6 +139,28 @@ def test_the_write_that_spoiled_a_saved_tensor_is_the_culprit(code, saver, write
     assert "Only a recorded run can name the write" in words(caught(code, fresh_names()))
 
 
+def test_a_saved_view_is_called_a_view():
+    code = "h = w * 10\nloss = h[0].square().sum()\nh[1].zero_()\nloss.backward()"
+    said = words(explained(code, fresh_names()))
+    assert "h[0].square() saved a view of h" in said and "error loss.backward() note" in said
+
+
+def test_a_tensor_saved_by_a_hand_written_function():
+    class Times(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.save_for_backward(a, b)
+            return a * b
+
+        @staticmethod
+        def backward(ctx, incoming):
+            return tuple(incoming * saved for saved in ctx.saved_tensors[::-1])
+
+    code = "a = w * 1\ny = Times.apply(w, a)\na.add_(1)\ny.sum().backward()"
+    explanation = explained(code, fresh_names() | {"Times": Times})
+    assert "Times saved a for backward, and a.add_(1) then" in words(explanation)
+
+
 def test_a_missing_grad_is_explained_though_nothing_raises():
     code = "y = torch.ones(6, requires_grad=True).view(2, 3)\ny.sum().backward()\nreturn y.grad"
     assert "y.grad is None" in words(explained(code, {}))

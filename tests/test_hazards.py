@@ -1,5 +1,6 @@
 """The bugs that raise nothing, in many spellings, and correct code that resembles them."""
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -168,6 +169,12 @@ def test_stale_view(code):
     assert only_hazard(code, "stale-view").culprit.outcome == "view"
 
 
+def test_each_hazard_has_its_place_its_name_and_its_remedy():
+    code = "a, b = x[0], x[1]\nx[0] = b\nx[1] = a\nt.reshape(-1).zero_()"
+    said = words(explained(code, fresh_names()))
+    assert re.search(r"stale-view at \S+:4 a is no snapshot.* fix Take.*lost-write at \S+:5", said)
+
+
 def test_a_state_dict_that_is_loaded_back_is_stale():
     explanation = explained(TRAIN + STEP + "layer.load_state_dict(best)", fresh_names())
     assert {hazard.kind for hazard in explanation.hazards} == {"stale-view"}
@@ -297,6 +304,8 @@ def test_outside_source(code):
         "x[[0, 2]] = x[[2, 0]]",
         "row = x[0]; row[1] = 3; x[0] = row",
         "x[1:] += 1",
+        "y = x.view(3, 4); x.add_(1); return x, y",
+        "y = torch.ones(2, 16, 4, 4); return y.view(8, -1).mean(1), y.view(2, 4, -1).mean(2)",
         "x.add_(1); return torch.cat([x, x])",
         "F.pad(torch.ones(2, 6, 5, 9), (1, 0)).view(2, 6, 10, 5)[:, :, 1:].reshape(2, 6, 5, 9)",
         "torch.ones(2, 3, 5, 8).reshape(2, 3, 8, 5)[:, :, 1:].reshape(2, 3, 5, 7)",

@@ -79,8 +79,12 @@ def record(
         error = raised
     finally:
         recorder.frame = recorder.outermost = None
-    failed = recorder.ops[-1] if recorder.ops and error is recorder.error and error else None
-    recorder.error = None
+    # load_state_dict and its like catch an op's error, and raise their own that quotes it.
+    failed = (
+        recorder.failed
+        if error and recorder.failed and recorder.failed.error in str(error)
+        else None
+    )
     results = [v for held in held_in(returned) if (v := ledger.value_of(held))]
     for op in recorder.ops:
         if op.name == "detach":  # as numpy() does
@@ -102,7 +106,7 @@ class _Recorder(TorchDispatchMode):
         self.ledger = Ledger()
         self.calls: list[Call] = []
         self.ops: list[Op] = []
-        self.error: Exception | None = None
+        self.failed: Op | None = None
         self.outermost: FrameType | None = outermost
         self.frame: FrameType | None = None  # that of the last call, with its instruction
         self._instruction = -1
@@ -149,7 +153,7 @@ class _Recorder(TorchDispatchMode):
         try:
             result = self._around(op, func, args, kwargs) if self._around else func(*args, **kwargs)
         except Exception as error:
-            op.error, self.error = str(error) or repr(error), error
+            op.error, self.failed = str(error) or repr(error), op
             op.arguments = [arg for arg in args if _is_plain(arg)]
             self._keep(op)
             raise

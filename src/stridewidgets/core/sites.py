@@ -4,6 +4,7 @@ import ast
 import linecache
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
 
@@ -95,9 +96,15 @@ class Site:
     @property
     def assigned(self) -> str:
         """The variable that gets the value of this expression, if one does."""
-        match getattr(self.node, "parent", None):
-            case ast.Assign(targets=[ast.Name() | ast.Attribute() as target], value=self.node):
-                return self.brief(target)
+        for above in islice(ancestors(self.node), 2):
+            if isinstance(above, ast.Assign):
+                target, value = above.targets[0], above.value
+                pairs = [(target, value)]
+                if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+                    pairs = [*zip(target.elts, value.elts, strict=False)]
+                for name, given in pairs:
+                    if given is self.node and isinstance(name, ast.Name | ast.Attribute):
+                        return self.brief(name)
         return ""
 
     @cached_property

@@ -3,44 +3,46 @@
 import ast
 import re
 from collections.abc import Iterator
+from traceback import walk_tb
 from typing import Any
 
 import torch
 
 from ...core.arrays import held_in
 from .evidence import Failure, Level
+from .names import call_name
 from .origins import forward_of
 from .results import Finding
 
 
 def saved_then_changed(failure: Failure) -> Finding:
     """Backward found that a tensor which it needs has been written to."""
-    remedy = "Write to a `.clone()` of it, or compute the change out of place."
+    remedy = "Write to a `.clone()` of it, or compute the change out of place, as in `x = x + y`."
     shared = "A tensor and its views share one version count, so a write to any slot counts."
-    node, tensor = next(_changed(failure), (None, None))
-    value = None if tensor is None else failure.ledger.value_of(tensor)
-    if not (node and value):
-        return Finding("a tensor that backward needs was written to after it was saved", remedy)
-    variable = failure.variable_for(value)
-    name = f"`{variable[0]}`" if variable else f"a tensor of shape {value.shape}"
-    forward = forward_of(node._sequence_nr(), failure.ops)
-    saver = f"`{_operation(node.name())}`"
-    if forward:
-        text = forward.call.text
-        saver = f"`{text}`" if forward.call.is_direct else f"{saver}, inside `{text}`,"
+    node, saved = next(_changed(failure), (None, []))
+    forward = forward_of(node._sequence_nr(), failure.ops) if node else None
+    values = {v.memory: v for v in map(failure.ledger.value_of, saved) if v}
     later = failure.ops[forward.number + 1 :] if forward else failure.ops
-    write = next((op for op in later for v in op.targets if v.memory is value.memory), None)
-    if variable and variable[1].is_leaf and variable[1].requires_grad:
-        remedy = "Update a parameter only after the last `backward()` that needs its old values."
-    if write is None:
-        note = (
-            "Only a recorded run can name the write: run the forward and the backward pass "
-            "together under `%%explain`, or as `sw.explain(lambda: ...)`."
-        )
-        reason = f"{saver} saved {name} for backward, and it was then changed in place"
-        return Finding(reason, remedy, [note, shared])
-    reason = f"{saver} saved {name} for backward, and `{write.call.text}` then changed it"
-    return Finding(reason, remedy, [shared], write.call)
+    writes = ((op, values[v.memory]) for op in later for v in op.targets if v.memory in values)
+    write, value = next(writes, (None, [*values.values()][0] if len(values) == 1 else None))
+    name = f"a tensor of shape {value.shape}" if value else "a tensor"
+    if value and (variable := failure.variable_for(value)):
+        whole = failure.ledger.value_of(variable[1])
+        name = "a view of " * bool(whole and whole.slots != value.slots) + f"`{variable[0]}`"
+        if variable[1].is_leaf and variable[1].requires_grad:
+            remedy = "Update a parameter only after the last `backward()` that needs it."
+    saver = f"`{_operation(node.name())}`" if node else "an operation"
+    if forward and not isinstance(node, torch.autograd.function.BackwardCFunction):
+        saver = call_name(forward.call)
+    if write:
+        reason = f"{saver} saved {name} for backward, and {call_name(write.call)} then changed it"
+        return Finding(reason, remedy, [shared], write.call)
+    note = (
+        "Only a recorded run can name the write: run the forward and the backward pass together "
+        "under `%%explain`, or as `sw.explain(lambda: ...)`."
+    )
+    reason = f"{saver} saved {name} for backward, and it was then changed in place"
+    return Finding(reason, remedy, [note, shared])
 
 
 def write_to_leaf(failure: Failure) -> Finding:
@@ -65,7 +67,9 @@ def write_to_guarded_view(failure: Failure) -> Finding:
         source = {"unbind": "`unbind` (which a `for` loop calls)", "split": "`split` or `chunk`"}
         return Finding(
             f"the view came from {source.get(operation, f'`{operation}`')}. Autograd cannot "
-            "follow a write to one of several views that a single call returned, nor to their base",
+            "follow a write to one of several views that a single call returned"
+            + ", nor to their base"
+            * ("its base" in failure.message),
             "Take each view on its own, as with `x[i]` or `narrow`, or compute out of place.",
         )
     maker = "inside `torch.no_grad()`" if "no_grad" in failure.message else f"by `{operation}`"
@@ -103,10 +107,15 @@ def _written(failure: Failure) -> Any:
     return held if isinstance(held, torch.Tensor) else None
 
 
-def _changed(failure: Failure) -> Iterator[tuple[Any, torch.Tensor | None]]:
-    """Each node of the graph that cannot unpack a saved tensor for this reason, with the tensor."""
-    frame = failure.innermost  # that of the engine's caller, which holds what backward began from
-    roots = held_in([*frame.f_locals.values()], torch.Tensor) if frame else ()
+def _changed(failure: Failure) -> Iterator[tuple[Any, list[torch.Tensor]]]:
+    """Each node of the graph that cannot unpack a saved tensor for this reason, with the tensor.
+
+    A hand-written function saves its tensors together, and gives them all.
+    """
+    # The frames of backward() still hold what it began from.
+    frames = [frame for frame, _ in walk_tb(failure.error.__traceback__)]
+    held = [[*frame.f_locals.values()] for frame in frames if "backward" in frame.f_code.co_name]
+    roots = held_in(held, torch.Tensor)
     pending, seen = [root.grad_fn for root in roots], {None}
     while pending:
         node: Any = pending.pop()
@@ -121,10 +130,12 @@ def _changed(failure: Failure) -> Iterator[tuple[Any, torch.Tensor | None]]:
                 if str(error).partition("Hint")[0] == failure.message.partition("Hint")[0]:
                     saved = getattr(node, name)
                     saved = saved if isinstance(saved, tuple) else (saved,)
-                    yield node, saved[0].data if len(saved) == 1 else None
+                    yield node, [each.data for each in saved if each is not None]
 
 
 def _operation(node_name: str) -> str:
     """The forward operation of a node, such as `native_layer_norm` for NativeLayerNormBackward0."""
+    if not node_name[-1].isdigit() and node_name.endswith("Backward"):  # a hand-written one
+        return node_name.removesuffix("Backward")
     words = re.findall("[A-Z][a-z0-9]*", re.sub(r"Backward\d*$", "", node_name))
-    return "_".join(words).lower().replace("split_with_sizes", "split") or node_name
+    return "_".join(words).lower().removesuffix("_with_sizes").removesuffix("_copy") or node_name

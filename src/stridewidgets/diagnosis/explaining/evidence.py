@@ -80,7 +80,6 @@ class Failure:
         while link:
             levels.append(Level(link.tb_frame, Site(link), link))
             link = link.tb_next
-        self.innermost = levels[-1].frame if levels else None
         self.levels = [level for level in levels if not _only_passes_on(level.site)]
         self.own = [level for level in levels if level.site.owner == "user"]
 

@@ -63,7 +63,8 @@ def mixed_dim(old: Shape, new: Shape) -> int | None:
         if any(low < cut < high for cut in before) and not {low, high} <= before
     }
     nests = all(high % low == 0 for low, high in pairwise(every))
-    is_torn = any(
+    # Rows of a matrix are often groups of channels, taken to be reduced.
+    is_torn = len(new) > 2 and any(
         not {low, high} & after and any(low < cut < high for cut in after)
         for low, high in pairwise(sorted(before))
     )
@@ -81,7 +82,8 @@ def _size_moved(old: Shape, new: Shape) -> bool:
         if len(olds) > 1 and len(news) > 1:
             # A small batch is often the same size as something else, by chance.
             is_first = low == 1 and sorted(olds) != sorted(news)
-            if {*olds[is_first and len(old) > 2 :]} & {*news[is_first and len(new) > 2 :]}:
+            lone = {size for size in olds[is_first and len(old) > 2 :] if olds.count(size) == 1}
+            if lone & {*news[is_first and len(new) > 2 :]}:
                 return True
     return False
 

@@ -11,8 +11,13 @@ def name_of(value: Value, call: Call | None = None) -> str:
     if code := code_of(value, call):
         return f"`{code}`"
     if value.op and value.op.call.user and value.op.call.user.text:
-        return f"a tensor made by `{value.op.call.text}`"
+        return f"a {'view taken' if value.parent else 'tensor made'} by `{value.op.call.text}`"
     return f"a tensor in `{value.memory.name}`" if value.memory.name else "the tensor"
+
+
+def call_name(call: Call) -> str:
+    """The user's text for a call, with the operation too if a library made it."""
+    return f"`{call.text}`" if call.is_direct else f"`{call.name}` (inside `{call.text}`)"
 
 
 def code_of(value: Value, call: Call | None = None) -> str:
@@ -20,7 +25,12 @@ def code_of(value: Value, call: Call | None = None) -> str:
     if call and call.user and (subject := subject_of(call)) and value is call.source:
         return call.user.brief(subject)
     maker = value.op and value.op.call
-    if maker and maker.user and maker.is_direct and [value] == maker.ops[-1].outputs:
+    if (
+        maker
+        and maker.user
+        and maker.is_direct
+        and [maker.result] == maker.ops[-1].outputs == [value]
+    ):
         is_expression = isinstance(maker.user.whole, ast.expr)
         return maker.user.assigned or maker.user.text * is_expression
     return value.name

@@ -6,7 +6,7 @@ from itertools import pairwise
 from ...core.layout import Layout
 from ...core.trace import Call, Op, Value
 from ...core.wording import kind_of
-from .names import name_of
+from .names import call_name, name_of
 from .steps import inherited_from
 
 
@@ -44,8 +44,7 @@ def blame(origin: Value, ops: Sequence[Op]) -> tuple[Call | None, str]:
         )
     if op.node is not None:
         return None, "This is a gradient. The steps after forward decide its layout."
-    inside = "" if op.call.is_direct else f"`{op.name}`, inside "
-    return op.call, f"These strides began at {inside}`{op.call.text}`."
+    return op.call, f"These strides began at {call_name(op.call)}."
 
 
 def forward_of(node: int, ops: Sequence[Op]) -> Op | None:

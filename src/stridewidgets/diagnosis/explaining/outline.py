@@ -22,7 +22,9 @@ def list_steps(trace: Trace, refusal: str) -> Iterator[Step]:
         yield step_of(call, refusal if call.ops[-1] is trace.failed else "")
 
 
-def outline(trace: Trace, wanted: Iterable[Call], refusal: Finding | None) -> Iterator[Row]:
+def outline(
+    trace: Trace, wanted: Iterable[Call], refusal: Finding | None, failing: str
+) -> Iterator[Row]:
     """A row for each step worth showing, and for each tensor that came from elsewhere."""
     is_short, recorded = len(trace.calls) <= MOST_ROWS, _nodes(trace)
     names = {refusal.tensor[1]: refusal.tensor[0]} if refusal and refusal.tensor else {}
@@ -38,7 +40,10 @@ def outline(trace: Trace, wanted: Iterable[Call], refusal: Finding | None) -> It
             shown.add(value)
             yield Row("", "", _clip(code), value.layout, is_step=True)
 
-    for kept, calls in groupby(trace.calls, lambda call: is_short or call in keep):
+    ran = trace.calls
+    if trace.error and not trace.failed and ran and ran[-1].is_backward:
+        ran = ran[:-1]  # it did not finish
+    for kept, calls in groupby(ran, lambda call: is_short or call in keep):
         if not kept:
             sizes = [call.copied for call in calls]
             cost = f", copying {format_bytes(sum(sizes))}" * any(sizes)
@@ -47,9 +52,10 @@ def outline(trace: Trace, wanted: Iterable[Call], refusal: Finding | None) -> It
         for call in calls:
             idle = idle_steps(call, recorded)
             for value in () if call.is_backward else call.inputs[:3]:
-                if value is call.source or not value.layout.is_contiguous:
+                is_odd = not value.layout.is_contiguous
+                if value is call.source or is_odd:
                     code = code_of(value, None if idle else call) or names.get(value)
-                    yield from introduce(value, code or "input" * (value is call.source))
+                    yield from introduce(value, code or "an operand" * is_odd)
             for step in idle:
                 yield Row("view", step.reason, _label(step.call, above), step.layout, is_step=True)
                 above = step.call
@@ -58,6 +64,8 @@ def outline(trace: Trace, wanted: Iterable[Call], refusal: Finding | None) -> It
             shown.add(call.result)
     for value, code in names.items():
         yield from introduce(value, code or "the tensor")
+    if failing and not trace.failed:  # it raised before any op could
+        yield Row("error", "", _label(failing, above), is_step=True)
     for value in trace.results[:1]:  # NumPy's steps have no rows, so show what came out
         yield from introduce(value, value.name or "result")
 

@@ -8,12 +8,17 @@ from itertools import islice, takewhile
 from ...core.recording import Trace
 from ...core.sharing import have_common_byte
 from ...core.trace import Memory, Op, Value
-from .names import name_of
+from .names import call_name, name_of
 from .results import Finding
 
 _REACH = 24  # how far back the values that flow into a write are followed, in tensors
 # To give one of these the same slots twice makes sense only if they are thought to differ.
 _COMPARES = ("copy_", "stack", "cat", "sub", "equal", "eq", "ne", "allclose", "isclose", "dist")
+
+_EXCHANGE = (
+    "Take a `.clone()` of the view before the write. Indexing by a list copies too, so "
+    "`x[[0, 1]] = x[[1, 0]]` exchanges rows, and `x[torch.randperm(len(x))]` shuffles them."
+)
 
 Writes = dict[Memory, list[Op]]
 
@@ -31,7 +36,9 @@ def stale_views(trace: Trace, writes: list[Op]) -> Iterator[Finding]:
             and (found := _twice(op.inputs, op.number, into))
         ):
             yield found._replace(op=op)
-    if len(trace.results) > 1 and (found := _twice(trace.results, len(trace.ops), into)):
+    # A tensor beside its own view is no mistake, but the same view from each round of a loop is.
+    is_from_loop = len({value.op and value.op.call.site for value in trace.results}) == 1
+    if is_from_loop and (found := _twice(trace.results, len(trace.ops), into)):
         yield found._replace(op=trace.ops[-1])
     for value in trace.results:
         if _is_state(value) and (last := _overwriter(value, len(trace.ops), into)):
@@ -48,7 +55,7 @@ def _exchanges(writes: list[Op]) -> Iterator[Finding]:
             if first and target.memory in sources and view.slots != target.slots:
                 is_older = _taken(view) < first.number < reader.number
                 if is_older and first.targets[0] is not view:
-                    yield _finding(view, first)._replace(op=write)
+                    yield _finding(view, first)._replace(op=write, remedy=_EXCHANGE)
                     break
         assigned[target.slots] = write, {value.memory for value, _ in flowing}
 
@@ -97,8 +104,8 @@ def _finding(view: Value, write: Op) -> Finding:
     if _is_state(view):
         remedy = "To keep the old weights, use `copy.deepcopy(model.state_dict())`."
     return Finding(
-        f"{name_of(view)} is no snapshot: `{write.call.text}` overwrote its slots before it was "
-        "used, so it gives the new values.",
+        f"{name_of(view)} is no snapshot: {call_name(write.call)} overwrote its slots "
+        "before it was used, so it gives the new values.",
         remedy,
         culprit=write.call,
     )

@@ -21,7 +21,7 @@ from .outline import MOST_ROWS, list_steps, outline
 from .render import Row
 from .results import Explanation, Finding, Fix, Hazard
 from .shared_slots import repeated_index
-from .steps import forced_copies, step_of
+from .steps import forced_copies, step_of, where
 
 MOST_TOPICS = 3  # hazards, or costly steps, that are spelled out
 _NO_GRAD = "The .grad attribute of a Tensor that is not a leaf"
@@ -83,31 +83,39 @@ def explanation_of(
     findings = [*(finding for _, _, finding in topics), *(others or ())]
     shown = [call for _, call, _ in topics]
     copying = [*dict.fromkeys(op.call for op in trace.ops if op.primitive.moves and op.made)]
-    refusal = None
+    refusal, failing = None, ""
     if trace.error:
         failure = Failure(trace.error, trace)
         refusal = diagnose(failure)
         rows = _about_error(failure, refusal)
+        failing = failure.own[-1].site.text if failure.own and refusal else ""
         reason = refusal.reason if refusal else str(trace.error)
         findings = [refusal, *findings] if refusal else findings
         if refusal:
             _drop_tracebacks(trace.error)
     else:
         reason, headline = _about_result(trace)
-        rows = [Row(trace.outcome, headline)]
-        rows += [Row("", f"{other.reason}.") for other in others or ()]
+        if trace.result is None or len(trace.calls) > MOST_ROWS:
+            headline += (
+                f" {counted(len(trace.calls), 'step')} ran, with {counted(len(once), 'hazard')}."
+            )
+        rows = [Row("", f"{other.reason}.") for other in others or ()]
+        rows = rows or [Row(trace.outcome if trace.result else "", headline)]
         if not findings:
             costly = sorted(copying, key=lambda call: -call.copied)[:MOST_TOPICS]
             shown = trace.calls if len(trace.calls) <= MOST_ROWS else costly
             findings = [*_advice(trace, shown)]
-    rows += [Row("hazard", finding.reason, kind) for kind, _, finding in topics]
+    for kind, call, finding in topics:
+        is_lambda = not call.user or call.user.code.co_name == "<lambda>"
+        title = kind if is_lambda else f"{kind} at {where(call)}"
+        rows += [Row("hazard", _capital(finding.reason), title), _fix_row(finding.remedy)]
     if more := len(once) - len(topics):
         rows.append(Row("hazard", f"{more} more, which `.hazards` lists."))
     if trace.has_numpy and not trace.error:
         findings.append(Finding("", notes=[_NUMPY]))
     culprit = next((finding.culprit for finding in findings if finding.culprit), None)
     shown = [*shown, *(finding.culprit for finding in findings if finding.culprit)]
-    rows += outline(trace, shown, refusal)
+    rows += outline(trace, shown, refusal, failing)
     notes, fixes = _remarks(findings, rows)
     trace.returned = None
     return Explanation(
@@ -129,7 +137,7 @@ def _about_result(trace: Trace) -> tuple[str, str]:
     """The reason for the outcome, and the headline."""
     result = trace.result
     if result is None:
-        return "returns no tensor", f"{counted(len(trace.calls), 'step')}, and no strided tensor."
+        return "returns no tensor", "The code returns no strided tensor."
     memory, size = result.memory, format_bytes(result.block.nbytes)
     home = f"the storage of {f'`{memory.name}`' if memory.name else 'an existing tensor'}"
     if memory.maker:
@@ -158,7 +166,7 @@ def _about_error(failure: Failure, finding: Finding | None) -> list[Row]:
             Row("", "", "\n".join(stack)),
         ]
     what = f"`{own.text}` fails: " if own and own.text else ""
-    sentence = what + finding.reason if what else finding.reason[0].upper() + finding.reason[1:]
+    sentence = _capital(what + finding.reason)
     places = [own.line.place] if own and own.code.co_name != "<lambda>" else []
     if failure.last and failure.last.site.owner != "user":
         places.insert(0, failure.last.site.line.place)
@@ -182,13 +190,18 @@ def _remarks(findings: list[Finding], rows: list[Row]) -> tuple[tuple[str, ...],
     """Add the notes and the remedies to the rows. A remedy in words counts as a note."""
     notes = dict.fromkeys(note for finding in findings for note in finding.notes)
     remedies = dict.fromkeys(finding.remedy for finding in findings if finding.remedy)
-    rows += [Row("note", note[0].upper() + note[1:]) for note in notes]
-    rows += [
-        Row("fix", each) if isinstance(each, str) else Row("fix", each.price, each.code)
-        for each in remedies
-    ]
+    rows += [Row("note", _capital(note)) for note in notes]
+    rows += [row for row in map(_fix_row, remedies) if row not in rows]
     words = [each for each in remedies if isinstance(each, str)]
     return (*notes, *words), tuple(each for each in remedies if isinstance(each, Fix))
+
+
+def _fix_row(remedy: Fix | str) -> Row:
+    return Row("fix", remedy) if isinstance(remedy, str) else Row("fix", remedy.price, remedy.code)
+
+
+def _capital(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def _drop_tracebacks(error: BaseException | None) -> None:

@@ -38,7 +38,7 @@ def _rotate(x: torch.Tensor) -> torch.Tensor:
 
 def _project(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     heads, _, features = weights.shape
-    shares = x.unflatten(-1, (heads, features))
+    shares = torch.unflatten(x, -1, (heads, features))
     return torch.einsum("hof,bthf->btho", weights, shares)
 
 

@@ -34,7 +34,7 @@ def test_the_code_on_show_reproduces_the_picture(width, choices):
     assert playground.form["layout"] == [
         ", ".join(map(str, field)) for field in (y.shape, y.stride(), [y.storage_offset()])
     ]
-    if width == 4 and 0 < y.numel() <= 24 and playground.form["remark"].startswith("A "):
+    if width == 4 and 0 < y.numel() <= 12 and playground.form["remark"].startswith("A "):
         shown = Screen(playground).labels("a" if "refused" in str(playground) else "b")
         assert shown == [*map(str, y.flatten().tolist())]
 

@@ -55,7 +55,7 @@ def test_the_last_frame_is_the_real_result(x, operation):
     assume(result.numel())
     screen = Screen(sw.walk(lambda: operation(x)))
     assert (screen.labels("t") or screen.labels("s")) == labels(stored(result))
-    assert screen.labels("b") in (labels(result), [""] * result.numel())  # small cells hold none
+    assert screen.labels("b") == labels(result) or result.shape[-1] > 24  # too wide for a grid
 
 
 @given(small_tensors(), st.sampled_from(OPERATIONS[4:9] + OPERATIONS[10:13]))
@@ -163,10 +163,10 @@ def test_any_other_error_is_its_own(function, kind, words):
 
 def test_what_cannot_be_drawn_is_summed_up():
     big, x, array = torch.zeros(300, 200), torch.zeros(2, 3), np.zeros((2, 3))
-    assert "A copy: 234.4 KiB" in str(sw.walk(lambda: big.t().contiguous()))
+    assert "A copy of 234.4 KiB" in str(sw.walk(lambda: big.t().contiguous()))
     assert "Torch refuses" in str(sw.walk(lambda: big.t().view(-1)))
     many = str(sw.walk(lambda: [x.t().contiguous() for _ in range(500)]))
-    assert "1,000 steps" in many and "500 copies" in many and len(many.splitlines()) < 40
+    assert "1,000 steps" in many and "copy: 500" in many and len(many.splitlines()) < 40
     assert "no operation" in str(sw.walk(lambda: x.contiguous()))
     assert "NumPy" in str(sw.walk(lambda: array.T.copy()))
 

@@ -5,7 +5,7 @@ from itertools import islice, product
 from math import ceil
 
 from . import svg
-from .cells import Cell, cell_group, draw_cell, room_for
+from .cells import cell_group, draw_cell, room_for
 from .palette import GREY, TONES, dim_tone
 from .svg import Block
 
@@ -14,15 +14,6 @@ MOST_LABELLED = 256
 _PADDING = 5
 _HEADING = 16
 _SMALL = [(18, 16), (11, 11)]  # cells with no room for a label
-
-
-def draw_grid(
-    shape: Sequence[int], cells: Sequence[Cell], key: str, names: Sequence[str] = ()
-) -> Block | None:
-    """Lay out `cells`, which come in index order, as `key.0`, `key.1`, ... None if none fit."""
-    names = names or [f"dim {dim}" for dim in range(len(shape))]
-    size = fit_cells(shape, [cell.label for cell in cells], names)
-    return lay_out(shape, cells, key, names, size) if size else None
 
 
 def fit_cells(
@@ -45,8 +36,10 @@ def lay_out(
     key: str,
     names: Sequence[str],
     size: tuple[int, int],
+    room: float = svg.WIDTH,
 ) -> Block:
-    return _Grid(shape, names, size, key, iter(cells)).boxes(0, svg.WIDTH)
+    """Lay out `cells`, which come in index order, as `key.0`, `key.1`, ... Boxes wrap at `room`."""
+    return _Grid(shape, names, size, key, iter(cells)).boxes(0, room)
 
 
 class _Grid:

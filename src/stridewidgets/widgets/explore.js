@@ -3,8 +3,7 @@ const FORM = `<form class="sw-row"><label>shape <input type="text" size="12"></l
 <button>Set</button></form>
 <form class="sw-row"><select aria-label="Operation"></select><input type="text" size="14" aria-label="Arguments">
 <button class="sw-main">Apply</button><button type="button">Make contiguous</button><button type="button">Undo</button></form>
-<div class="sw-remark" role="status"></div>
-<div class="sw-remark sw-problem sw-gone" role="alert">The kernel that made this is gone. Run the cell again to go on.</div>`;
+<div class="sw-remark" role="status"></div>`;
 
 function render({ model, el }) {
   const root = Object.assign(document.createElement("div"), { className: "sw sw-explore", innerHTML: FORM });
@@ -31,6 +30,13 @@ function render({ model, el }) {
     if (!form.problem) suggest();
   }
 
+  // The widget manager reports a restart. Of any other silence, only the wait tells.
+  function close() {
+    clearTimeout(waiting);
+    say("The kernel that made this is gone. Run the cell again to go on.", true);
+    for (const control of [...layout.elements, ...call.elements]) control.disabled = true;
+  }
+
   const submit = (message) => (event) => {
     event.preventDefault();
     clearTimeout(waiting);
@@ -44,24 +50,29 @@ function render({ model, el }) {
   contiguous.onclick = submit(() => ["contiguous"]);
   undo.onclick = submit(() => ["undo"]);
   keepKeys(root);
-  // JupyterLab would undo an edit of the cell. In a field these keys are the browser's, and elsewhere ours.
-  el.onkeydown = (event) => {
-    if (!(event.ctrlKey || event.metaKey) || !/^[zy]$/i.test(event.key)) return;
+  // JupyterLab would undo an edit of the cell, and it listens on the document, so listen before that.
+  // In a field these keys are the browser's, and elsewhere ours.
+  function keepUndo(event) {
+    if (!el.contains(event.target) || !(event.ctrlKey || event.metaKey) || !/^[zy]$/i.test(event.key)) return;
     event.stopPropagation();
     if (event.target.matches("[type=text]")) return;
     event.preventDefault();
     if (/z/i.test(event.key) && !event.shiftKey) undo.click();
-  };
+  }
+  window.addEventListener("keydown", keepUndo, true);
 
   el.append(root);
   const stop = player(model, el);
   el.append(code);
   model.on("change:form", show);
+  model.on("comm_live_update", close);
   show();
   return () => {
     stop();
+    window.removeEventListener("keydown", keepUndo, true);
     clearTimeout(waiting);
     model.off("change:form", show);
+    model.off("comm_live_update", close);
   };
 }
 

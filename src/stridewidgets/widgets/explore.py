@@ -27,7 +27,7 @@ class Explorer(SavedAsItStands, Player):  # type: ignore[misc]
     def __init__(self, tensor: torch.Tensor, source: str) -> None:
         name, stand_in = "z" if source == "y" else "y", stand_in_for(tensor)
         self.picture = draw([Subject.of(name, tensor)])
-        self._history = [State(name, stand_in, self.picture, source)]
+        self._history = [State(name, stand_in, str(tensor.device), self.picture, source)]
         super().__init__(self.picture, form=self._fill_form())
         self.on_msg(lambda widget, message, _: widget.apply(*message))
 

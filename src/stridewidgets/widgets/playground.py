@@ -43,6 +43,7 @@ class State:
 
     name: str
     tensor: torch.Tensor
+    device: str  # of the user's tensor, whatever the stand-in's is
     picture: Picture
     code: str = ""  # such as "y.view(-1)"
     remark: str = ""
@@ -65,7 +66,7 @@ class State:
         if tensor.numel() > MOST_VALUES:  # so that a copy of it takes no memory
             tensor = Snapshot.of(tensor).on_meta()
         names, expression = {self.name: tensor}, compiled(code)
-        trace, picture = filmed(lambda: eval(expression, dict(names)), names)
+        trace, picture = filmed(lambda: eval(expression, dict(names)), names, self.device)
         if is_refused_view(trace):
             raise RefusedViewError(picture)
         if not isinstance(trace.returned, torch.Tensor):
@@ -76,7 +77,7 @@ class State:
             remark = "A view of the same storage."
         else:
             remark = f"A copy of {format_bytes(trace.returned.nbytes)} in new storage."
-        return State(self.name, trace.returned, picture, code, remark)
+        return State(self.name, trace.returned, self.device, picture, code, remark)
 
     def _code(self, operation: str, arguments: list[str]) -> str:
         """What follows the tensor's name. It is built from the numbers typed, never the text."""

@@ -32,9 +32,7 @@ def walk(*tensors: Any, **named: Any) -> Player:
         if option in named and not isinstance(named[option], ARRAYS)
     }
     if len(tensors) == 1 and not named and callable(tensors[0]):
-        if options:
-            raise TypeError("dims and color go with tensors, as in walk(x, y=x.t(), dims=...)")
-        return Player(draw_function(tensors[0]))
+        return Player(draw_function(tensors[0], **options))
     count = len(tensors) + len(named)
     if not 1 <= count <= _MOST_TENSORS:
         raise TypeError(

@@ -2,26 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...core.arrays import held_in
 from ...core.recording import Trace, record
 from ..drawing import draw
-from ..picture import Picture, Words
+from ..naming import Color, Dims
+from ..picture import Picture, Row, Words
 from ..subject import Subject
 from .contents import MOST_SLOTS, Camera
-from .film import draw_film, in_words, key_step
-from .scenes import NoRoomError
+from .film import chips_of, draw_film, in_words, key_step
 from .steps import Step, blocked_view, steps_of
 
 _MOST_STEPS = 8
-_PLURALS = {"view": "views", "copy": "copies", "write": "writes", "error": "errors"}
 
 
 def filmed(
-    function: Callable[[], object], variables: Mapping[str, Any] | None = None, device: str = "meta"
+    function: Callable[[], object],
+    variables: Mapping[str, Any] | None = None,
+    device: str = "meta",
+    dims: Dims = None,
+    color: Color = None,
 ) -> tuple[Trace, Picture]:
     """Run a function once, as `record` does, and draw its steps. Its error is kept, not raised.
 
@@ -29,23 +31,26 @@ def filmed(
     """
     camera = Camera()
     trace = record(function, camera, variables)
-    steps = steps_of(trace, camera.takes)
+    steps = steps_of(trace, camera.takes, dims, color)
     notes = ["NumPy's own steps are not seen."] * trace.has_numpy
     if trace.error and not trace.failed:
         notes.append(f"The code raises {type(trace.error).__name__}: {trace.error}")
-    if not steps:
-        notes.insert(0, "Torch ran no operation on a tensor, so it copied nothing.")
-        shown = [Subject.of("result", held) for held in held_in(trace.returned)][:1]
-        return trace, _over_a_walk(notes, [], shown)
-    if len(steps) <= _MOST_STEPS and all(seen.is_small for s in steps for seen in s.tensors):
-        with suppress(NoRoomError):
-            return trace, draw_film(steps, notes)
-    return trace, _summary(steps, notes, device)
+    if len(steps) > _MOST_STEPS or not all(seen.is_small for s in steps for seen in s.tensors):
+        return trace, _summary(steps, notes, device, color)
+    if steps:
+        return trace, draw_film(steps, notes)
+    if not (trace.calls or notes):
+        notes.append("Torch ran no operation: the result is a tensor that was there already.")
+    results = [*held_in(trace.returned)] if trace.results else []
+    walk = draw([Subject.of("result", results[0])], dims, color) if results else Picture("", [])
+    return trace, _under(notes, [Words([(note, "ink")]) for note in notes], walk)
 
 
-def draw_function(function: Callable[[], object]) -> Picture:
+def draw_function(
+    function: Callable[[], object], dims: Dims = None, color: Color = None
+) -> Picture:
     """The picture of `filmed`. Only a refused view is drawn: any other error is raised."""
-    trace, picture = filmed(function)
+    trace, picture = filmed(function, dims=dims, color=color)
     if trace.error and not is_refused_view(trace):
         raise trace.error
     if not (trace.calls or trace.results):
@@ -60,36 +65,38 @@ def is_refused_view(trace: Trace) -> bool:
     return blocked_view(trace.failed) is not None
 
 
-def _summary(steps: Sequence[Step], notes: Sequence[str], device: str) -> Picture:
-    """The steps in words, over the tensor that the most eventful one gives or refuses."""
-    key = key_step(steps)
-    limit = f"Only tensors and storages of up to {MOST_SLOTS} elements are played."
-    listed = steps
+def _summary(steps: Sequence[Step], notes: Sequence[str], device: str, color: Color) -> Picture:
+    """The steps in words, over a walk of what the most eventful one gives or refuses."""
+    key, listed = key_step(steps), steps
+    limit = f"Not played: a tensor or its storage has more than {MOST_SLOTS} elements."
     if len(steps) > _MOST_STEPS:
         kinds = Counter(step.kind for step in steps).items()
-        counts = ", ".join(
-            f"{n:,} {_PLURALS.get(kind, kind) if n > 1 else kind}" for kind, n in kinds
-        )
-        listed = steps[max(key + 1 - _MOST_STEPS, 0) : key + 1]
-        limit = (
-            f"{len(steps):,} steps are too many to play: {counts}. Listed: up to step {key + 1:,}."
-        )
+        counts = ", ".join(f"{kind}: {count:,}" for kind, count in kinds)
+        limit = f"Not played: there are {len(steps):,} steps ({counts}). This is step {key + 1:,}."
+        listed = [steps[key]]
     seen = steps[key].tensors[-1]
     snapshot = seen.value.snapshot
     if snapshot.storage.device == "meta":
         snapshot = replace(snapshot, storage=replace(snapshot.storage, device=device))
-    title, sentence, *table = in_words(listed)
-    lines = [f"{title}: {sentence}", limit, *notes]
-    return _over_a_walk(lines, table, [Subject(seen.name, snapshot)])
+    subjects = [Subject(seen.name, snapshot)]
+    try:
+        walk = draw(
+            subjects, seen.dims if any(seen.dims) else None, color if color in seen.dims else None
+        )
+    except ValueError:  # the names that are left do not tell its dimensions apart
+        walk = draw(subjects)
+    rows = [
+        chips_of(listed),
+        Words([(steps[key].sentence.replace("`", ""), "ink")]),
+        *(Words([(note, "muted")]) for note in (limit, *notes)),
+    ]
+    return _under([*in_words(listed), limit, *notes], rows, walk)
 
 
-def _over_a_walk(lines: Sequence[str], table: Sequence[str], shown: Sequence[Subject]) -> Picture:
-    walk = draw(shown) if shown else Picture("", [])
-    words = [Words([(line, "muted" if at else "ink")], not at) for at, line in enumerate(lines)]
-    words[1:1] = [Words([(" ".join(line.split()), "ink")]) for line in table]
+def _under(lines: Sequence[str], rows: Sequence[Row], walk: Picture) -> Picture:
     return replace(
         walk,
-        text="\n".join([*lines, *table, "", walk.text]).rstrip(),
-        rows=[*words, *walk.rows],
-        still=walk.still and [*words, *walk.still],
+        text="\n".join([*lines, "", walk.text]).strip(),
+        rows=[*rows, *walk.rows],
+        still=[*rows, *(walk.still or walk.rows)],
     )

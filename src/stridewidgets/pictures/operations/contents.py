@@ -48,7 +48,8 @@ class Camera:
         take = self.takes[op] = Take(_read(given))
         result = primitive(*args, **kwargs)
         take.after = _read([given, result])
-        if op.primitive.moves and not op.primitive.relabels:
+        flips = op.name == "copy_" and any(t.is_conj() or t.is_neg() for t, _, _ in _small(args))
+        if op.primitive.moves and not (op.primitive.relabels or flips):
             take.sources = _sources(op, primitive, args, kwargs, result)
         return result
 

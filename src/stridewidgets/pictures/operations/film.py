@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from ...core.text import aligned
 from .. import svg
 from ..cells import slot_pitch
-from ..picture import Frame, Picture, Row, Track, Words
+from ..picture import Frame, Picture, Track, Words
 from ..svg import Block
 from .refusal import needed_start, refusal_scene
 from .scenes import BETWEEN, GUTTER, Scene, Set, copy_scene, view_scene
 from .steps import Seen, Step, changed
 from .writes import write_scene
 
-_LONGEST_CODE = 44
+_LONGEST_CODE = 60
+_TALLEST_PANELS = 200
 _MOODS = {"view": "good", "new": "plain", "write": "plain"}
 
 
@@ -29,17 +30,10 @@ def key_step(steps: Sequence[Step]) -> int:
 
 
 def draw_film(steps: Sequence[Step], notes: Sequence[str]) -> Picture:
-    pitch = min(map(_pitch, steps))
-    scenes = {
-        at: _scene(Set(f"{at}", pitch), step, step is steps[-1]) for at, step in enumerate(steps)
-    }
-    first, key = steps[0], key_step(steps)
-    if first.kind == "view":  # it changes a layout, so show the layout that it starts from
-        caption = f"`{first.sources[0].name}`, before the first step."
-        scenes = {
-            -1: view_scene(Set("-1", pitch), first.sources[0], None, caption, False),
-            **scenes,
-        }
+    key, scenes = key_step(steps), _scenes(steps, is_tight=False)
+    panels = svg.flow(_stage(scenes, key)[0], 28, 10)
+    if panels.height > _TALLEST_PANELS or panels.width > svg.WIDTH:
+        scenes = _scenes(steps, is_tight=True)
 
     # The first frame is the static picture, so that there is something to learn before playing.
     frames = [scenes[key].frames[0 if steps[key].kind == "view" else -1]]
@@ -49,7 +43,7 @@ def draw_film(steps: Sequence[Step], notes: Sequence[str]) -> Picture:
         frames += [opening._replace(hide=hide, show=show), *scene.frames[1:]]
     frames[0] = Frame(frames[0].caption)
 
-    chips = [_chip(steps, at, key) for at in range(len(steps))]
+    chips = chips_of(steps)
     remarks = [Words([(note, "muted")]) for note in notes]
     sentence = Words([(steps[key].sentence.replace("`", ""), "ink")])
     return Picture(
@@ -98,6 +92,17 @@ def _pitch(step: Step) -> float:
     return slot_pitch(max(counts), labels, svg.WIDTH - GUTTER - BETWEEN * len(step.sources[1:]))
 
 
+def _scenes(steps: Sequence[Step], is_tight: bool) -> dict[int, Scene]:
+    pitch, scenes = min(map(_pitch, steps)), {}
+    if steps[0].kind == "view":  # it changes a layout, so show the layout that it starts from
+        (start,) = steps[0].sources
+        caption = f"`{start.name}`, before the first step."
+        scenes[-1] = view_scene(Set("-1", pitch, is_tight), start, None, caption, False)
+    for at, step in enumerate(steps):
+        scenes[at] = _scene(Set(f"{at}", pitch, is_tight), step, step is steps[-1])
+    return scenes
+
+
 def _scene(set_: Set, step: Step, is_last: bool) -> Scene:
     if step.blocked:
         return refusal_scene(set_, step, *step.blocked)
@@ -107,7 +112,7 @@ def _scene(set_: Set, step: Step, is_last: bool) -> Scene:
     return (write_scene if step.kind == "write" else copy_scene)(set_, step, step.result)
 
 
-def _stage(scenes: dict[int, Scene], shown: int) -> list[Row]:
+def _stage(scenes: dict[int, Scene], shown: int) -> tuple[list[Block], Block]:
     """The scenes on top of each other, all hidden but one."""
 
     def overlay(blocks: list[Block]) -> Block:
@@ -116,9 +121,13 @@ def _stage(scenes: dict[int, Scene], shown: int) -> list[Row]:
         return Block(markup, max(b.width for b in blocks), max(b.height for b in blocks))
 
     left, right, storage, above, _ = zip(*scenes.values(), strict=True)
-    strips = overlay([*storage])
+    strips, top = overlay([*storage]), max(*above, 6)
     panels = [panel for panel in (overlay([*left]), overlay([*right])) if panel.width]
-    return [panels, Block(strips.at(0, max(above)), strips.width, strips.height + max(above))]
+    return panels, Block(strips.at(0, top), strips.width, top + strips.height)
+
+
+def chips_of(steps: Sequence[Step]) -> list[Block]:
+    return [_chip(steps, at, key_step(steps)) for at in range(len(steps))]
 
 
 def _chip(steps: Sequence[Step], at: int, shown: int) -> Block:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ...core.text import marked_up
 from .. import svg
 from ..arcs import draw_arcs
-from ..cells import Cell, Strip, draw_strip
-from ..grid import draw_grid
-from ..headings import layout_spans
+from ..cells import Cell, Strip, draw_strip, room_for
+from ..grid import lay_out
+from ..headings import COLUMN, layout_spans
 from ..palette import GREY, TONES, dim_tone
 from ..picture import Frame
 from ..svg import Block
@@ -20,6 +20,7 @@ GUTTER = 64  # for the word in front of a strip
 BETWEEN = 14  # storages side by side
 DROP = 46  # from one strip's positions to the next strip
 _LONGEST_TITLE = 38
+_TALLEST_GRID = 300
 NOTHING = Block("", 0, 0)
 
 
@@ -31,16 +32,13 @@ class Scene(NamedTuple):
     frames: list[Frame]
 
 
-class NoRoomError(Exception):
-    """A tensor has no grid that fits."""
-
-
 @dataclass(frozen=True)
 class Set:
     """Draws a scene's parts. Their keys are `a` and `b` for grids, `s` and `t` for strips."""
 
     prefix: str
     pitch: float
+    is_tight: bool  # small cells, so that two grids fit side by side
 
     def key(self, part: str, *children: int) -> str:
         return " ".join(f"{self.prefix}{part}.{at}" for at in children) or self.prefix + part
@@ -50,19 +48,19 @@ class Set:
         return [self.key(part, at) for at, read in enumerate(seen.positions) if read == position]
 
     def panel(self, part: str, seen: Seen) -> Block:
-        layout, name = seen.layout, seen.name
-        grid = NOTHING
-        if layout.numel:
-            grid = draw_grid(layout.shape, seen.cells, self.key(part), seen.dims) or NOTHING
-            if grid is NOTHING:
-                raise NoRoomError
+        """A tensor's heading, over its grid if that fits."""
+        layout, name, cells = seen.layout, seen.name, seen.cells
         title = name if len(name) <= _LONGEST_TITLE else "..." + name[3 - _LONGEST_TITLE :]
-        lines = [
-            *layout_spans(layout),
-            *([[("dims    ", "muted"), *svg.by_dimension(seen.dims)]] if seen.dims else []),
-        ]
-        heading = svg.paragraph([(title, "ink")], 13, bold=True)
-        return svg.stack([svg.stack([heading, *map(svg.paragraph, lines)]), grid], 2)
+        names = [name or f"dim {dim}" for dim, name in enumerate(seen.dims)]
+        lines = [*layout_spans(layout), *[svg.by_dimension(names, "", "")] * any(seen.dims)]
+        blocks = [svg.paragraph([(title, "ink")], 13, bold=True)]
+        blocks += [svg.paragraph(line, width=COLUMN) for line in lines]
+        needed = room_for(cell.label for cell in cells) + 2
+        size = (max(needed, 22), 20) if self.is_tight else (max(needed + 2, 32), 26)
+        room = COLUMN if self.is_tight else svg.WIDTH
+        grid = lay_out(layout.shape, cells, self.key(part), names, size, room) if cells else NOTHING
+        fits = grid.width <= svg.WIDTH and grid.height <= _TALLEST_GRID or not self.is_tight
+        return svg.stack([svg.stack(blocks), grid if fits else NOTHING], 2)
 
     def strip(self, part: str, cells: Sequence[Cell]) -> Strip:
         return draw_strip(cells, self.key(part), pitch=self.pitch)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from ...core.dimensions import names_of
 from ...core.layout import Layout, resolved
 from ...core.memory import as_read
 from ...core.recording import Trace
@@ -12,6 +13,7 @@ from ...core.trace import Call, Op, Value
 from ...core.wording import counted, format_bytes, why_no_view
 from ..cells import Cell
 from ..labels import value_labels
+from ..naming import Color, Dims, checked, slot_colours
 from ..palette import GREY, ramp
 from .contents import MOST_SLOTS, Contents, Take, key_of
 
@@ -30,7 +32,7 @@ class Seen:
     value: Value
     contents: Contents | None  # None if it is too large to draw
     fills: Sequence[str]  # of the slots
-    dims: Sequence[str] = ()
+    dims: Sequence[str]  # a name for each dimension, or ""
 
     @property
     def layout(self) -> Layout:
@@ -96,20 +98,32 @@ def blocked_view(op: Op | None) -> tuple[int, int] | None:
         return None
 
 
-def steps_of(trace: Trace, takes: Mapping[Op, Take]) -> list[Step]:
+def steps_of(trace: Trace, takes: Mapping[Op, Take], dims: Dims, color: Color) -> list[Step]:
     """A call that is given no tensor, such as `arange`, is no step: the next shows its result."""
     stage = _Stage(takes)
-    return [stage.step(call) for call in trace.calls if call.inputs and (call.result or call.error)]
+    calls = [call for call in trace.calls if call.inputs and (call.result or call.error)]
+    if calls:
+        stage.name(calls[0].inputs[0], dims, color)
+    return [*map(stage.step, calls)]
 
 
 class _Stage:
-    """What each storage holds so far, and the colours of its slots."""
+    """What each storage holds so far, the colours of its slots, and its named layout."""
 
     def __init__(self, takes: Mapping[Op, Take]) -> None:
         self.takes = takes
         self.contents: dict[Place, Contents] = {}
         self.fills: dict[Place, list[str]] = {}
+        self.named: dict[Place, tuple[Layout, list[str]]] = {}
         self.copied_from: dict[Place, Value] = {}
+
+    def name(self, first: Value, dims: Dims, color: Color) -> None:
+        names, coloured = checked(dims, color, first.layout)
+        if names:
+            self.named[place_of(first)] = first.layout, names
+        if coloured is not None and first.snapshot.slots <= MOST_SLOTS:
+            slots = range(first.snapshot.slots)
+            self.fills[place_of(first)] = slot_colours(first.layout, coloured, slots)
 
     def step(self, call: Call) -> Step:
         for op in reversed(call.ops):  # so that the earliest sight of each storage stands
@@ -122,6 +136,12 @@ class _Stage:
         before = target and self._seen(target)
         for op in call.ops:
             self._look(op, [*op.inputs, *op.outputs], after=True)
+            if (
+                op.name in ("clone", "_to_copy")
+                and op.made
+                and any(dims := self._dims(op.inputs[0]))
+            ):
+                self.named[place_of(op.made[0])] = op.made[0].layout, dims  # index for index
         if before:
             return self._write(call, before)
         if call.outcome == "view":
@@ -140,7 +160,11 @@ class _Stage:
         contents = self.contents.get(place_of(value))
         count = len(contents.values) if contents else 0
         fills = self.fills.get(place_of(value)) or [ramp(at, count) for at in range(count)]
-        return Seen(_name(value), value, contents, fills)
+        return Seen(_name(value), value, contents, fills, self._dims(value))
+
+    def _dims(self, value: Value) -> list[str]:
+        named = self.named.get(place_of(value))
+        return names_of(*named, value.layout) if named else [""] * len(value.shape)
 
     def _origins(self, ops: Sequence[Op], value: Value) -> dict[int, tuple[Place, int]]:
         """For each slot of a tensor that these ops filled, the slot that its value was first in."""
@@ -242,7 +266,7 @@ def _view_sentence(source: Seen, result: Seen) -> str:
 
 
 def _copy_sentence(call: Call, source: Layout, result: Value, moves: Mapping[int, Any]) -> str:
-    sentence = f"A copy: {format_bytes(result.nbytes)} go to a new storage"
+    sentence = f"A copy of {format_bytes(result.nbytes)}, in a new storage"
     is_reshape = [op.name for op in call.ops] == ["clone", "_unsafe_view"]  # as it falls back on
     if is_reshape and (why := why_no_view(source, result.shape)):
         return f"{sentence}. No view has this shape: {why.partition(';')[0]}."
@@ -269,8 +293,8 @@ def _write_sentence(step: Step, after: Seen) -> str:
             "value. The order shown is a model: torch promises none. The result is torch's own."
         )
     slots = changed(before, after)
-    sentence += f" changes {counted(len(slots), 'slot')}"
-    if (writers := sum(position in slots for position in after.positions)) > len(set(slots)):
+    sentence += f" changes {counted(len(slots), 'slot') if slots else 'no value'}"
+    if (writers := sum(position in slots for position in after.positions)) > len(slots):
         return f"{sentence}, which {writers} indices of the target share."
     if (readers := sum(position in slots for position in owner.positions)) > len(slots):
         return f"{sentence}, and so {readers} elements: several indices read one slot."

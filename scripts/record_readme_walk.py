@@ -1,4 +1,4 @@
-"""Film a real walk for the README: `python scripts/record_readme_walk.py`."""
+"""Film a real copy for the README: `python scripts/record_readme_walk.py`."""
 
 from io import BytesIO
 from pathlib import Path
@@ -11,20 +11,36 @@ from playwright.sync_api import sync_playwright
 import stridewidgets as sw
 
 x = torch.arange(10, 130, 10).view(3, 4)
-walk = sw.walk(x, y=x.t())
+walk = sw.walk(lambda: x.t().contiguous())
+HOLD_AT = """share => document.getAnimations().map(flight => {
+  flight.pause();
+  flight.currentTime = share * flight.effect.getTiming().duration;
+}).length"""
 
-frames = []
+frames, durations = [], []
 with sync_playwright() as playwright:
     page = playwright.chromium.launch(executable_path=which("chromium")).new_page(
-        viewport={"width": 700, "height": 600}, device_scale_factor=1.5, reduced_motion="reduce"
+        viewport={"width": 700, "height": 900}, device_scale_factor=1.25
     )
     page.set_content(walk.to_html())
-    for _ in range(x.numel()):
-        frames.append(Image.open(BytesIO(page.locator(".sw").screenshot())).convert("RGB"))
+    clip = page.locator(".sw").bounding_box()
+
+    def shoot(milliseconds):
+        frames.append(Image.open(BytesIO(page.screenshot(clip=clip))).convert("RGB"))
+        durations.append(milliseconds)
+
+    shoot(2000)  # the finished picture comes first, for readers who see no animation
+    page.get_by_label("Step", exact=True).fill("0")
+    for _ in range(walk.picture.tracks[0].length - 1):
         page.get_by_label("Next step").dispatch_event("click")
+        for share in (0.2, 0.4, 0.6, 0.8):
+            if flying := page.evaluate(HOLD_AT, share):
+                shoot(80)
+        page.evaluate("document.getAnimations().forEach(flight => flight.finish())")
+        shoot(300 if flying else 1500)
 frames[0].save(
     Path(__file__).parent.parent / "docs" / "walk.gif",
     append_images=frames[1:],
-    duration=[2000] + [800] * (len(frames) - 1),
+    duration=durations,
     loop=0,
 )

@@ -61,7 +61,7 @@ def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) ->
                 more, tracks[panel.key] = draw_map(panel, coloured if panel is panels[0] else dim)
                 rows += more
 
-    walks = [tracks.pop(panel.key, None) or _nothing_to_walk(panel) for panel in panels]
+    walks = [tracks.pop(p.key) if p.layout.numel else _nothing_to_walk(p) for p in panels]
     last = panels[-1]
     return Picture(
         "\n\n".join(texts),

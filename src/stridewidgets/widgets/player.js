@@ -16,7 +16,7 @@ function keepKeys(root, handle) {
   };
 }
 
-const inflate = (bytes) => new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+const inflate = (bytes) => new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
 
 // Plays a picture's script inside another widget. Returns the clean-up.
 function play(script, parent) {
@@ -150,7 +150,7 @@ function player(model, parent) {
 
   async function load() {
     const sent = model.get("script");
-    const script = typeof sent === "string" ? JSON.parse(sent) : await inflate(sent);
+    const script = JSON.parse(typeof sent === "string" ? sent : await inflate(sent));
     if (sent !== model.get("script")) return;
     sizes.disconnect();
     figure.innerHTML = script.figure;

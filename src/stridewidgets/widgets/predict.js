@@ -16,10 +16,7 @@ function sentence(words) {
   return element("p", "", ...parts);
 }
 
-function unpacked(base64) {
-  const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
-}
+const unpacked = (base64) => inflate(Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)));
 
 function render({ model, el }) {
   const question = element("div", "sw-question");

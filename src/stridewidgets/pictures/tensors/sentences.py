@@ -29,8 +29,8 @@ def storage_sentence(panels: Sequence[Panel], window: range | None = None) -> st
         if not (one <= other or other <= one):
             sentence += f"; they share {counted(len(one & other), 'slot')}"
     if window is None and (span := panels[0].layout.span):
-        where = "with gaps" if panels[0].layout.has_gaps else "in one block"
-        sentence += f", {where} from position {span.start:,} to {span[-1]:,}"
+        gaps = "gaps" if panels[0].layout.has_gaps else "no gaps"
+        sentence += f", from position {span.start:,} to {span[-1]:,}, with {gaps}"
     if window and len(window) < snapshot.slots:
         sentence += f"; positions {window.start:,} to {window[-1]:,} are shown"
     return sentence

@@ -398,3 +398,14 @@ def test_only_generated_code_is_said_to_have_run_unseen(backend):
     assert len(report.unseen) == is_generated
     assert ("Compiled code ran" in str(report)) == is_generated
     assert all(line.filename == __file__ for line in report.unseen)
+
+
+def test_no_remedy_deletes_a_clone_that_is_written_to():
+    part = torch.ones(4, 12, requires_grad=True).mul(2).chunk(3, 1)[0]
+    with find_copies() as report:
+        own = part.clone()
+        own[:, ::2] = 0
+        own.t().sum(0).square().sum().backward()
+    remedies = [copy.remedy for copy in report.copies]
+    assert "drop the clone if neither tensor is written to afterwards" in remedies
+    assert not [remedy for remedy in remedies if "delete" in remedy or "transpose" in remedy]

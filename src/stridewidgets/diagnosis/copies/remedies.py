@@ -16,6 +16,8 @@ def remedy(kind: str, move: Move, before: Layout, *, is_weight: bool, in_torch: 
     """`in_torch` says that a line of one of torch's own layers made the copy."""
     if move.node:
         return _for_backward(kind, move.path[0], before, in_torch)
+    if kind == "layout" and move.path[0] == "clone":  # it may be there to protect the original
+        return _BY_KIND["clone"]
     if kind == "layout":
         return _for_layout(move.path[0], before, is_weight, in_torch)
     if kind == "move" and move.path[-1] == "cat":
@@ -26,7 +28,7 @@ def remedy(kind: str, move: Move, before: Layout, *, is_weight: bool, in_torch: 
 
 
 def _for_backward(kind: str, node: str, before: Layout, in_torch: bool) -> str:
-    if kind != "layout":
+    if kind != "layout" or "CopySlices" in node:  # the gradient of a write to a slice
         return "nothing, while the forward step stays: this is part of its gradient"
     if before.broadcast_dims:
         return "nothing on this line: a later sum or mean sends back a repeated gradient"
@@ -48,7 +50,7 @@ def _for_layout(called: str, before: Layout, is_weight: bool, in_torch: bool) ->
         return "leave the repeated dimension apart, and let the next operation broadcast over it"
     if is_weight:
         return "store the weight once with the strides that are needed, outside the forward pass"
-    if called in ("contiguous", "clone", "to"):
+    if called in ("contiguous", "to"):
         return "delete the call and look again: if a later step copies instead, it only moved"
     if called in ("reshape", "reshape_as", "flatten", "ravel"):
         return "keep these dimensions apart, or merge them before the step that parted them"

@@ -70,5 +70,5 @@ class LayoutReport:
             if not case.problem:
                 agreed.setdefault(case.argument, []).append(case.layout)
         for argument, layouts in agreed.items():
-            yield f"No difference for {argument}: {', '.join(layouts)}", ""
+            yield f"No difference with {argument} laid out as: {', '.join(layouts)}", ""
         yield from ((note, "") for note in self.notes)

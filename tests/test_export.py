@@ -159,6 +159,7 @@ def source(tmp_path_factory):
         '# The `first` <lesson\n\nIt says "why",\nin `two` lines.\n\n## Part\n\n## Part\n<div>',
         new_markdown_cell('![markdown](figures/a%20fig.png) <img src="./figures/a fig.png">'),
         attached,
+        new_markdown_cell('<a href="http://[your host]/">No address</a>'),
         tagged(new_markdown_cell("## Keys\nPress Shift+Enter."), "notebook-only"),
         tagged(new_code_cell("import beside; 'unseen'"), "notebook-only"),
         "print(beside.WORD, '<b>')",

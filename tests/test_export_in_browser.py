@@ -32,7 +32,16 @@ def site(tmp_path_factory):
         LONG_CODE,
         *index,
     )
-    write(source / "01-second part.ipynb", "# Second\n## Two runs, café")
+    (source / "answers.py").write_text(
+        "import stridewidgets as sw\n"
+        "kept = sw.Exercise('kept', 'Guess.', 'Rumpelstiltskin', hints=['A name.'], secret=True)"
+    )
+    write(
+        source / "01-second part.ipynb",
+        "# Second\n## Two runs, café",
+        "import answers, stridewidgets as sw\nanswers.kept.check(...)",
+        'answer = {"strides": ..., "offset": ...}\nsw.exercise("slice-strides").check(answer)',
+    )
     assert export(source) == 0
     return source / "site"
 
@@ -140,3 +149,17 @@ def test_what_widgets_share_is_on_a_page_once(site):
     page = parsed(site / "index.html")
     shared = [tag.get_text() for tag in page.select("main :is(style, script[data-shared])")]
     assert len(shared) == len(set(shared)) == 4  # a style and a script, for walks and predictions
+
+
+def test_a_form_replaces_the_blanks_of_a_paper_exercise(site, page):
+    path = site / "01-second part.html"
+    assert "Rumpelstiltskin" not in path.read_text("utf-8")
+    page.goto(path.as_uri())
+    cell = page.locator(".cell").last
+    expect(cell.locator(".source")).to_have_count(0)
+    cell.get_by_label("strides").fill("6, 2")
+    cell.get_by_label("offset").fill("8")
+    cell.get_by_role("button", name="Check").click()
+    expect(cell.locator("[data-state=right]")).to_have_count(2)
+    cell.get_by_text("Solution").click()
+    expect(cell.get_by_role("button", name="Copy")).to_be_visible()

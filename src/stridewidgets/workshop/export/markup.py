@@ -32,7 +32,7 @@ def cell_html(cell: NotebookNode) -> str:
         return ""
     outputs = filter(None, map(_output, cell.outputs))
     shown = "".join(f'<div class="output">{html}</div>' for html in outputs)
-    if "<form" in shown and _only_blanks(cell.source):
+    if "sw-exercise" in shown and "<form" in shown and _only_blanks(cell.source):
         return f'<div class="cell">{shown}</div>'  # the form asks the same as the code
     code = f'<pre><code class="language-python">{escape(cell.source)}</code></pre>'
     source = f'<div class="source" data-number="{cell.execution_count}">{code}</div>'

@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from bs4 import BeautifulSoup, Tag
 from bs4.element import NavigableString
@@ -14,7 +13,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer, TextLexer
 
-from .embedding import embed
+from .embedding import embed, local_file
 from .lesson import Lesson, error_index
 from .markup import cell_html
 
@@ -106,18 +105,11 @@ def _curl_quotes(body: Tag) -> None:
 
 
 def _link_pages(body: Tag, lesson: Path, pages: dict[str, str]) -> None:
-    """Point links between the lessons at their pages, also those that a widget will make."""
+    """Point links between the lessons at their pages."""
     for link in body.select("a[href]"):
-        address = urlsplit(str(link["href"]))
-        name = unquote(address.path).removeprefix("./")
-        if address.scheme or address.netloc or not name:
-            continue
+        address = str(link["href"])
+        name = local_file(address)
         if name in pages:
-            link["href"] = address._replace(path=pages[name]).geturl()
-        else:
+            link["href"] = pages[name] + "".join(address.partition("#")[1:])
+        elif name:
             print(f"{lesson.name} links to {name}, which is not exported.", file=sys.stderr)
-    for script in body.select("script"):
-        text = script.get_text()
-        for name, page in pages.items():
-            text = text.replace(f'"{name}#', f'"{page}#').replace(f'"{name}"', f'"{page}"')
-        script.string = text

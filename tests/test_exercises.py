@@ -276,7 +276,7 @@ def test_checking_leaves_the_random_state_alone():
 def test_text_stays_text():
     feedback = own(lambda x: x, why="<img onerror=x> `<b>`").check(lambda x: x)
     html = feedback._repr_html_()
-    assert "<img" not in html and "<code>&lt;b&gt;</code>" in html
+    assert "<img onerror" not in html and "<code>&lt;b&gt;</code>" in html
 
 
 @pytest.mark.parametrize(

@@ -45,12 +45,14 @@ def _form(exercise: "Exercise") -> str:
             f'placeholder="{kind_of_answer(plain(value))}" data-answer="{safe(_typed(value))}">'
             f'</label><span class="sw-mark"></span>{review}</div>'
         )
+    widest = max(len(str(key)) for key in reference)
     notes = []
     for wrong, note in exercise.mistakes:
         entries = json.dumps([_typed(_fields(wrong).get(key)) for key in reference])
         notes.append(f'<p hidden data-after="{safe(entries)}">{marked_up(note)}</p>')
     return (
-        f'<form data-pass-mark="{exercise.pass_mark or ""}">{"".join(rows)}<button>Check</button>'
+        f'<form data-pass-mark="{exercise.pass_mark or ""}" style="--widest:{widest + 1}ch">'
+        f"{''.join(rows)}<button>Check</button>"
         f'<div role="status"><p class="sw-score"></p>{"".join(notes)}'
         f'<p class="sw-why" hidden>{marked_up(exercise.why)}</p></div></form>'
     )

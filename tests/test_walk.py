@@ -61,7 +61,7 @@ def check_against_torch(tensor):
             assert int(hop[1].replace("−", "-")) == visited[at][1] - visited[at - 1][1]
         for key in lit:
             assert not key.startswith("s0.") or slots[int(key[3:])] == visited[at][2]
-    assert int(ElementTree.fromstring(widget.picture.svg).get("width")) <= 701
+    assert int(ElementTree.fromstring(widget.picture.svg).get("width")) <= 700
 
 
 @given(layouts())

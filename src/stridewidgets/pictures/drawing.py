@@ -56,9 +56,10 @@ def draw(subjects: Sequence[Subject], dims: Dims = None, color: Color = None) ->
             rows.append(_side_by_side([panel]))
             texts.append(storage_sentence([panel]))
             if panel.layout.numel:
-                name = names[coloured] if names and coloured is not None else None
-                dim = panel.names.index(name) if name and name in panel.names else None
-                more, tracks[panel.key] = draw_map(panel, coloured if panel is panels[0] else dim)
+                level = None
+                if coloured is not None and panel in storages[0]:
+                    level = first.shape[coloured], first.strides[coloured]
+                more, tracks[panel.key] = draw_map(panel, level)
                 rows += more
 
     walks = [tracks.pop(p.key) if p.layout.numel else _nothing_to_walk(p) for p in panels]

@@ -22,7 +22,7 @@ def fit_cells(
     """The largest width and height of a cell at which the grid fits."""
     needed = room_for(labels) + 2
     sizes = [(max(needed + 2, 32), 26)] * (len(labels) <= 48)
-    sizes += [(max(needed, 22), 20)] * (len(labels) <= MOST_LABELLED)
+    sizes += [(max(needed - 1, 21), 20)] * (len(labels) <= MOST_LABELLED)
     for size in sizes + _SMALL:
         room = _Grid(shape, names, size, "", None).boxes(0, svg.WIDTH)
         if room.width <= svg.WIDTH and room.height <= _TALLEST:

@@ -107,7 +107,7 @@ def _live(row: Row) -> str:
     if isinstance(row, Words):
         return f"<p{' class=sw-bold' * row.bold}>{svg.html(row.spans)}</p>"
     blocks = "".join(
-        f"<div><svg viewBox='0 0 {width:g} {height:g}' style='--w:{width:g}px'>{markup}</svg></div>"
+        f"<div style='--w:{width:g}px'><svg viewBox='0 0 {width:g} {height:g}'>{markup}</svg></div>"
         for markup, width, height in ([row] if isinstance(row, Block) else row)
     )
     return f"<div>{blocks}</div>"

@@ -1,7 +1,7 @@
 """A storage as a strip, with the path that each small tensor takes through it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ...core.dimensions import hop_of
@@ -159,32 +159,32 @@ class Paths:
 
         frames = [Frame("The walk starts at the offset.")]
         frames += [Frame(f"Hop {svg.html(_hop(panel, dim))}.") for dim in moving]
-        columns: list[Sequence[int | str]] = [range(len(places))]
-        markup = slots.markup + arcs.markup
-        if is_plain:
-            columns.append([self._lit(panel, step) for step in range(len(places))])
-            frames = [frame._replace(lit=f"{key}.{{1}} {{2}}") for frame in frames]
-        else:
+        steps = range(len(places))
+        lit = [self._lit(panel, at) for at in steps] if self.is_roomy else [""] * len(steps)
+        columns: list[Sequence[int | str]] = [steps, lit]
+        frames = [frame._replace(lit=f"{key}.{{1}} {{2}}") for frame in frames]
+        if not is_plain:
             columns.append([round((place + 0.5) * self.pitch) for place in places])
-            hops = [hop_of(layout, dim) for dim in moving]
-            heights = rises(hops, self.pitch)
-            shapes = [""]
-            for hop in hops:
-                y, pull = (slots.height, heights[hop]) if hop < 0 else (-2, -heights[hop])
-                back, pull = round(-hop * self.pitch), pull * 4 // 3
-                shapes.append(f"M{{2}} {y}c0 {pull} {back} {pull} {back} 0")
+            # A slot too narrow to outline is marked by a line.
+            mark = "" if self.is_roomy else f"M{{3}} 0v{height}"
+            shapes = ["", *self._played([hop_of(layout, dim) for dim in moving], slots.height)]
             frames = [
-                frame._replace(
-                    lit=f"{key}.{{1}}",
-                    shape=[(f"{lane}n", f"M{{2}} 0v{height}{arc * self.has_arcs}")],
-                )
+                frame._replace(shape=[(f"{lane}n", mark + arc * self.has_arcs)])
                 for frame, arc in zip(frames, shapes, strict=True)
             ]
-        markup += svg.part(f"{lane}n", svg.path("", "ink", 2.5))
+        markup = slots.markup + arcs.markup + svg.part(f"{lane}n", svg.path("", "ink", 2.5))
         form_of = {dim: number for number, dim in enumerate(moving, 1)}
         self.tracks[key] = panel.track(frames, [0, *map(form_of.__getitem__, dims)], columns)
         block = Block(markup, slots.width, 0).at(0, arcs.above)
         return Block(block, slots.width, arcs.above + slots.height + arcs.below), arcs.above
+
+    def _played(self, hops: Sequence[int], floor: float) -> Iterator[str]:
+        """For each hop, an arc back from the slot that it lands on, whose x is field 3."""
+        heights = rises(hops, self.pitch)
+        for hop in hops:
+            y, rise = (floor, heights[hop]) if hop < 0 else (-2, -heights[hop])
+            back, pull = round(-hop * self.pitch), rise * 4 // 3
+            yield f"M{{3}} {y}c0 {pull} {back} {pull} {back} 0"
 
     def _is_plain(self, panel: Panel) -> bool:
         return self.is_roomy and len(panel.positions) <= _MOST_ARCS
@@ -203,7 +203,8 @@ class Paths:
         position = panel.positions[step]
         place = position - self.window.start
         others = [f"{of.key}.{at}" for of, at in self.readers[position] if of is not panel]
-        own = [f"{self.key}.{place}", f"{panel.key}l.{place}", f"{panel.key}h.{step - 1}"]
+        own = [f"{self.key}.{place}", f"{panel.key}l.{place}"]
+        own += [f"{panel.key}h.{step - 1}"] * self._is_plain(panel)
         return " ".join(own + others[:16])
 
     def _inspect(self, position: int) -> Frame:

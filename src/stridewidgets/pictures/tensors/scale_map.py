@@ -30,7 +30,8 @@ class _Level(NamedTuple):
     span: int
 
 
-def draw_map(panel: Panel, coloured: int | None) -> tuple[list[Row], Track]:
+def draw_map(panel: Panel, coloured: tuple[int, int] | None) -> tuple[list[Row], Track]:
+    """`coloured` is the size and stride of the level whose entries get colours of their own."""
     layout, snapshot, key = panel.layout, panel.subject.snapshot, panel.key
     levels = _levels(layout)
     words = [("storage", format_bytes(snapshot.storage.nbytes), "ink")] + [
@@ -42,7 +43,7 @@ def draw_map(panel: Panel, coloured: int | None) -> tuple[list[Row], Track]:
         for dim, size, _, entry, _ in levels
     ]
     left = max(round(svg.text_width(line)) for lines in words for line in lines[:2]) + 14
-    width = max(svg.WIDTH - left, 200)
+    width = max(svg.WIDTH - left - 1, 200)
 
     # The storage's bar, too, has one entry: all that the tensor spans.
     whole = _Level(-1, 1, 0, len(layout.span), snapshot.slots)
@@ -72,7 +73,8 @@ def draw_map(panel: Panel, coloured: int | None) -> tuple[list[Row], Track]:
     for at, level in enumerate(levels, 1):
         if level.stride > level.entry:
             bars += svg.path(svg.box(0, at * _PITCH, width, _BAR), dashed=True)
-        bars += _entries(level, at * _PITCH, width, widths[at], level.dim == coloured)
+        is_coloured = (level.size, layout.strides[level.dim]) == coloured
+        bars += _entries(level, at * _PITCH, width, widths[at], is_coloured)
     drawing = (
         svg.part(f"{key}f", svg.area(funnels, "soft"))
         + bars

@@ -86,6 +86,7 @@ for exercise in COURSE.values():
 
 def test_widgets_emit_their_pictures(colab, tmp_path):
     widgets = ["sw.walk(x)", "sw.explore(x)", "sw.predict('x.t().view(6)', x=x)"]
+    widgets += ["sw.walk(lambda: x.t().contiguous())", "sw.cache_lines(x)", "sw.drill()"]
     shown = notebook(IMPORTS, *widgets)
     running.run(shown, tmp_path)
     for cell in shown.cells[1:]:
@@ -101,7 +102,7 @@ def test_walk_and_explore_work_in_classic_notebook(colab, page, tmp_path):
         page.wait_for_function("Jupyter.notebook.kernel.widget_manager")
         page.evaluate("Jupyter.notebook.execute_all_cells()")
         walk, playground = (page.locator(".code_cell .output").nth(n) for n in (1, 2))
-        expect(playground.locator(".sw")).to_be_visible(timeout=PATIENCE * 1000)
+        expect(playground.locator(".sw-explore")).to_be_visible(timeout=PATIENCE * 1000)
         expect_walk_to_play(walk)
         playground.get_by_role("button", name="Apply").click()
         expect(playground).to_contain_text("y = y.")

@@ -106,5 +106,4 @@ def test_walk_and_explore_work_in_classic_notebook(colab, page, tmp_path):
         expect_walk_to_play(walk)
         playground.get_by_role("button", name="Apply").click()
         expect(playground).to_contain_text("y = y.")
-        page.screenshot(path="/tmp/ws-nb6.png")
         page.goto("about:blank")

@@ -3,7 +3,9 @@
 import json
 from statistics import median
 from timeit import repeat
+from typing import ClassVar
 
+import comm
 import rainbow_tensor
 import torch
 import treescope
@@ -19,13 +21,25 @@ def seconds(function, runs=25):
     return median(repeat(function, number=1, repeat=runs))
 
 
+class Wire(comm.DummyComm):
+    """Keeps what a kernel would send to the browser."""
+
+    sent: ClassVar[list[bytes]] = []
+
+    def publish_msg(self, msg_type, data=None, metadata=None, buffers=None, **keys):
+        Wire.sent += [json.dumps(data, ensure_ascii=False).encode(), *(buffers or ())]
+
+
+comm.create_comm = Wire
+
+
 def shown(widget):
     """All that a notebook receives: the widget's state, its module and styles, and its output."""
-    buffers = []  # they travel beside the JSON, as they are
-    parts = [widget.get_state(), widget._repr_mimebundle_()]
-    message = json.dumps(parts, ensure_ascii=False, default=buffers.append)
+    output = json.dumps(widget._repr_mimebundle_(), ensure_ascii=False).encode()
+    message = b"".join([*Wire.sent, output])
     widget.close()
-    return b"".join([message.encode(), *buffers])
+    Wire.sent.clear()
+    return message
 
 
 def beside_peers(name, tensor, target):

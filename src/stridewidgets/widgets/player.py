@@ -15,8 +15,10 @@ _STYLES = styles("player.css")
 class Player(PictureWidget):
     """A picture with controls. Link `.step` to any other widget."""
 
-    _esm = _MODULE
-    _css = _STYLES
+    # Declared here, these need not be added to each instance: see `add_traits`.
+    _esm: Any = traitlets.Unicode(_MODULE).tag(sync=True)
+    _css: Any = traitlets.Unicode(_STYLES).tag(sync=True)
+    _anywidget_id = traitlets.Unicode().tag(sync=True)
 
     # The output holds the picture once already, so this second copy travels compressed.
     script = traitlets.Unicode().tag(sync=True, to_json=lambda text, _: compress(text.encode(), 1))
@@ -26,7 +28,13 @@ class Player(PictureWidget):
     def __init__(self, picture: Picture, **state: Any) -> None:
         self.picture = picture
         walked, step = picture.opens_on
+        state["_anywidget_id"] = f"{type(self).__module__}.{type(self).__name__}"
         super().__init__(script=picture.script, walked=walked, step=step, **state)
+
+    def add_traits(self, **traits: Any) -> None:
+        """Adding builds a new class, which costs as much as drawing a large walk."""
+        if new := {name: trait for name, trait in traits.items() if not self.has_trait(name)}:
+            super().add_traits(**new)
 
     def show(self, picture: Picture) -> None:
         """Put another picture in this one's place."""

@@ -85,7 +85,7 @@ def _summary(steps: Sequence[Step], notes: Sequence[str], device: str, color: Co
         )
     except ValueError:  # the names that are left do not tell its dimensions apart
         walk = draw(subjects)
-    rows = [
+    rows: list[Row] = [
         chips_of(listed),
         Words([(steps[key].sentence.replace("`", ""), "ink")]),
         *(Words([(note, "muted")]) for note in (limit, *notes)),

@@ -139,11 +139,11 @@ EXERCISES = [
         difficulty="hard",
         hints=[
             "Go from the last dimension to the first. Which stride must the last one have?",
-            "Each dimension must step over all the elements of the dimensions after it.",
+            "Each dimension must pass over all the elements of the dimensions after it.",
             "Keep a running product of the sizes, starting at 1. Skip the dimensions of size 1.",
         ],
         why="Index order visits consecutive slots when each stride is the product of the sizes "
-        "after it. A size-1 dimension takes no step, so its stride is free.",
+        "after it. A size-1 dimension has only index 0, so its stride is free.",
         mistakes=[
             (
                 lambda shape, strides: strides == Layout.row_major(shape).strides,

@@ -84,7 +84,7 @@ EXERCISES = [
             "Channels-last is the layout that would be contiguous in the order N, H, W, C.",
             "Permute to that order, make it contiguous, and permute back.",
         ],
-        why="Permute, make contiguous, permute back: only the middle step moves values. "
+        why="Permute, make contiguous, permute back: only the middle call moves values. "
         "`x.contiguous(memory_format=torch.channels_last)` does all three in one call.",
         mistakes=[
             (

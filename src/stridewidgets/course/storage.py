@@ -70,7 +70,7 @@ EXERCISES = [
         inputs=varied((3, 4), (2, 7)),
         difficulty="easy",
         hints=[
-            "It takes two steps, and each changes only the shape, the strides or the offset.",
+            "It takes two calls, and each changes only the shape, the strides or the offset.",
             "A slice `start::step` picks the columns, and `.t()` turns columns into rows.",
         ],
         why="The slice moves the offset and doubles one stride. The transpose swaps the two "

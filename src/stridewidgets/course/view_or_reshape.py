@@ -18,20 +18,6 @@ def _load_weights(w: torch.Tensor, flat: torch.Tensor) -> None:
     w.copy_(flat.view(columns, rows).t())
 
 
-def _packets(count: int, header: int) -> torch.Tensor:
-    """Rows of this many header bytes and then two float32 values."""
-    floats = numbered(count, 2, dtype=torch.float32) + 1.5
-    return torch.cat([floats.new_full((count, header), 9).byte(), floats.view(torch.uint8)], 1)
-
-
-def _raw_bytes(packets: torch.Tensor, header: int) -> torch.Tensor:
-    body = packets[:, header:]
-    try:
-        return body.view(torch.float32)
-    except RuntimeError:
-        return body.clone(memory_format=torch.contiguous_format).view(torch.float32)
-
-
 EXERCISES = [
     Exercise(
         "view-or-copy",
@@ -43,9 +29,9 @@ EXERCISES = [
         hints=[
             "Find the runs. For each pair of neighbours, "
             "is the outer stride the inner size times its stride?",
-            "There is a run of 2 and then a run of 8. No new dimension may span both.",
+            "Dim 0 is one run, and dims 1 and 2 are another. No new dimension may span both.",
         ],
-        why="Dims 1 and 2 are one run of 8, which (2, 8) merges and (2, 4, 2) cuts anew. Each "
+        why="Dims 1 and 2 are one run, which (2, 8) merges and (2, 4, 2) cuts anew. Each "
         "other shape has a dimension that would cross the gap between the two blocks.",
         mistakes=[
             (
@@ -71,7 +57,7 @@ EXERCISES = [
             "One method views when the runs allow it, and copies when they do not.",
         ],
         why="`reshape` views exactly when `view` would succeed, and copies otherwise. "
-        "`contiguous().view(-1)` also copies a single run whose step is not 1.",
+        "`contiguous().view(-1)` also copies a single run whose hops are not +1.",
         mistakes=[
             (
                 lambda hits, k: hits[:k].view(-1),
@@ -113,45 +99,6 @@ EXERCISES = [
             (
                 lambda w, flat: flat.view(w.shape[::-1]).t(),
                 "To change the caller's w, write to its slots: `w.copy_(...)` or `w[...] = ...`.",
-            ),
-        ],
-    ),
-    Exercise(
-        "raw-bytes",
-        "Each row of the uint8 matrix packets is header bytes and then some float32 values. "
-        "Return the values as a float32 matrix. Copy only when there is no other way.",
-        _raw_bytes,
-        inputs=[
-            (_packets(2, 4), 4),
-            (_packets(2, 2), 2),
-            (_packets(2, 4).t().contiguous().t(), 4),
-            (_packets(1, 1), 1),
-            (_packets(2, 4)[:, 1:], 3),
-        ],
-        demands=["dtype", "view"],
-        difficulty="hard",
-        hints=[
-            "`view(torch.float32)` joins 4 bytes into one slot. What must the strides and the "
-            "offset be, to be counted in such slots?",
-            "Try the view, and copy if it raises. A single row is contiguous at any offset, so "
-            "`contiguous()` will not do.",
-            "`clone` takes a `memory_format`, and then always makes fresh strides at offset 0.",
-        ],
-        why="A float32 view counts in slots of 4 bytes. So it needs a last stride of 1, and an "
-        "offset and a row stride that 4 divides. Being contiguous is neither needed nor enough.",
-        mistakes=[
-            (
-                lambda packets, header: packets[:, header:].float(),
-                "That converts each byte. `view(dtype)` reads the same bytes in another way.",
-            ),
-            (
-                lambda packets, header: packets[:, header:].view(torch.float32),
-                "No float32 strides and offset can describe these bytes. This case needs a copy.",
-            ),
-            (
-                lambda packets, header: packets[:, header:].contiguous().view(torch.float32),
-                "Contiguity is the wrong question. Rows with gaps can be viewed, and a single "
-                "contiguous row at an odd offset cannot.",
             ),
         ],
     ),

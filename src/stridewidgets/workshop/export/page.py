@@ -85,7 +85,7 @@ def _name_headings(body: Tag) -> None:
     """Give headings the anchors that Jupyter gives them. Links lead to the first of a name."""
     seen: Counter[str] = Counter()
     for heading in body.select(".prose :is(h1, h2, h3, h4, h5, h6):not([id])"):
-        name = heading.get_text().replace(" ", "-")
+        name = heading.get_text().replace(" ", "-") or "-"
         seen[name] += 1
         heading["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
 

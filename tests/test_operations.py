@@ -178,3 +178,9 @@ def test_a_swap_through_views_opens_on_the_write_that_loses_a_row():
         x[0], x[1] = x[1], x[0]
 
     assert "changes 3 slots" in str(sw.walk(swap))
+
+
+def test_a_copy_from_several_views_of_one_storage_fills_every_slot_that_it_reads():
+    x = torch.arange(6)
+    fills = Screen(sw.walk(lambda: torch.cat([x[:2], x[4:]]))).fills("s")
+    assert [fill != "none" for fill in fills] == [True, True, False, False, True, True]

@@ -71,9 +71,9 @@ def labelled(word: str, block: Block) -> Block:
     return Block(label + block.at(GUTTER, 0), GUTTER + block.width, max(block.height, 24))
 
 
-def read_slots(seen: Seen) -> list[Cell]:
-    """A tensor's storage, hollow where the tensor does not read it."""
-    read = set(seen.positions)
+def read_slots(seen: Seen, *others: int) -> list[Cell]:
+    """A tensor's storage, hollow where neither the tensor nor `others` reads it."""
+    read = {*seen.positions, *others}
     return [Cell(label, fill * (at in read)) for at, (label, fill) in enumerate(seen.slots)]
 
 
@@ -98,7 +98,10 @@ def view_scene(set_: Set, source: Seen, result: Seen | None, caption: str, walks
 
 def copy_scene(set_: Set, step: Step, result: Seen) -> Scene:
     """The old storages over the new one, with a line for each value whose source is known."""
-    olds = [set_.strip(f"s{at or ''}", read_slots(seen)) for at, seen in enumerate(step.sources)]
+    olds = []
+    for at, seen in enumerate(step.sources):  # one for each storage, which operands can share
+        copied = (start for source, start in step.moves.values() if source == at)
+        olds.append(set_.strip(f"s{at or ''}", read_slots(seen, *copied)))
     lefts = [0, *accumulate(old.block.width + BETWEEN for old in olds)]
     upper, new = svg.flow([old.block for old in olds], BETWEEN, 0), set_.strip("t", result.slots)
     links, frames = [], []

@@ -143,8 +143,8 @@ EXERCISES = [
         difficulty="medium",
         hints=[
             "Run `model(text)` under `%%explain`, and read the hazards.",
-            "It reports a `stale-view`: the first assignment overwrote the slots of a view before "
-            "it was used, so it gives the new values.",
+            "It reports a `stale-view`: `even` is no snapshot, since the first assignment "
+            "overwrote its slots before it was used.",
             "`even` is a view, and the second assignment needs its old values. Write to a tensor "
             "other than the one that you read.",
         ],

@@ -37,8 +37,7 @@ def render(lesson: Lesson, lessons: Sequence[Lesson], install: str | None) -> st
     _name_headings(body)
     _curl_quotes(body)
     _link_pages(body, lesson.path, {other.path.name: other.address for other in lessons})
-    for table in body.select(".prose table"):
-        table.wrap(body.new_tag("div", attrs={"class": "table"}))  # which scrolls on a phone
+    _mend_tables(body)
     at = lessons.index(lesson)
     if not at:
         _make_front_page(body)
@@ -79,6 +78,13 @@ def _colour_code(body: Tag) -> None:
         lexer = PythonLexer() if block.select(".language-python") else TextLexer()
         html = highlight(block.get_text(), lexer, HtmlFormatter())
         block.replace_with(BeautifulSoup(html, "html.parser"))
+
+
+def _mend_tables(body: Tag) -> None:
+    for table in body.select(".prose table"):
+        table.wrap(Tag(name="div", attrs={"class": "table"}))  # which scrolls on a phone
+        for corner in table.select("th:empty"):
+            corner.name = "td"  # a screen reader would announce a heading that says nothing
 
 
 def _name_headings(body: Tag) -> None:

@@ -23,7 +23,7 @@ tensors = [
 ]
 for x in tensors:
     assert str(tuple(x.shape)) in str(sw.walk(x)) and len(sw.walk(x).to_html()) < 300_000
-    assert sw.explain(x)._repr_svg_() and sw.explain(lambda: x.mT).outcome == "view"
+    assert sw.explain(x)._repr_html_() and sw.explain(lambda: x.mT).outcome == "view"
     assert sw.shares_memory(x, x)
     playground = sw.explore(x)
     playground.apply("reshape", "-1")

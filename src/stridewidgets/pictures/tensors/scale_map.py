@@ -89,19 +89,20 @@ def draw_map(panel: Panel, coloured: tuple[int, int] | None) -> tuple[list[Row],
     block = Block(labels + Block(drawing, 0, 0).at(left, 1), left + width + 1, height)
 
     fields = shapes([f"{{{at + 2}}}" for at in range(len(levels))])
-    frames = [Frame("Each level magnifies the boxed part of the one above.", f"{key}.{{1}}")]
-    indices, forms = panel.indices, [0] * len(panel.indices)
+    frame = Frame(f"{{{len(levels) + 2}}}", f"{key}.{{1}}", shape=fields)
+    captions = ["Each level magnifies the boxed part of the one above."]
+    indices, said = panel.indices, [0] * len(panel.indices)
     if not panel.cell_size:
-        indices, forms = _tour(layout, levels)
-        frames += [Frame(_move(panel, level.dim)) for level in levels]
-    frames = [frame._replace(shape=fields) for frame in frames]
-    columns = [range(len(indices)), *zip(*map(xs, indices), strict=True)]
+        indices, said = _tour(layout, levels)
+        captions += [_move(panel, level.dim) for level in levels]
+    places = zip(*map(xs, indices), strict=True)
+    columns = [range(len(indices)), *places, [captions[at] for at in said]]
     rows: list[Row] = [
         block,
         *([Words([(order, "ink")], bold=True)] if (order := order_sentence(panel)) else []),
         Words([(storage_sentence([panel]), "muted")]),
     ]
-    return rows, panel.track(frames, forms, columns, indices)
+    return rows, panel.track([frame], [0] * len(indices), columns, indices)
 
 
 def _levels(layout: Layout) -> list[_Level]:

@@ -61,6 +61,8 @@ def watched(x):
 USES = {
     "Layout.of": sw.Layout.of,
     "walk": sw.walk,
+    "walk a line": lambda x: sw.walk(lambda: x.detach() if torch.is_tensor(x) else x),
+    "cache_lines": sw.cache_lines,
     "explore": sw.explore,
     "explain": sw.explain,
     "explain a line": lambda x: sw.explain(lambda: x[None]),

@@ -103,7 +103,7 @@ def test_a_refusal_is_drawn_exactly_when_torch_refuses(x):
 def test_a_refusal_marks_where_the_next_row_would_have_to_start():
     x = torch.arange(15).view(3, 5)[:, :4]
     picture = sw.walk(lambda: x.view(12)).picture.svg
-    assert "would start at 4" in picture and "starts at 5: a hop of +2" in picture
+    assert "would start the next row at 4" in picture and "starts at 5: a hop of +2" in picture
 
 
 def test_the_three_bad_writes_are_told_apart():

@@ -110,15 +110,14 @@ def _bar_parts(reader: Reader, counts: Counts, largest: int) -> tuple[list[str],
 
 def _bar(number: int, reader: Reader, largest: int) -> Block:
     (used, fetched), words = _bar_parts(reader, reader.total, largest)
-    x, y = (_BAR + 12, 10) if reader.cache.warp else (0, 27)  # beside the bar, or under it
     texts = [
-        svg.text(x, y, words[0], _USED, bold=True),
-        svg.text(x + _BAR / 2, y, words[1], "bad"),
-        svg.text(x, y + 16, words[2]),
+        svg.text(0, 27, words[0], _USED, bold=True),
+        svg.text(_BAR / 2, 27, words[1], "bad"),
+        svg.text(0, 43, words[2]),
     ]
     markup = svg.part(f"{number}b", _wasted(fetched) + svg.area(used, _USED))
-    width = x + max(_BAR, svg.text_width(words[2]))
-    return Block(markup + svg.part(f"{number}w", "".join(texts)), width, y + 20)
+    width = max(_BAR, svg.text_width(words[2]))
+    return Block(markup + svg.part(f"{number}w", "".join(texts)), width, 47)
 
 
 def _counted_so_far(readers: Sequence[Reader], reads: int, drawn: int, frame: Frame) -> Frame:

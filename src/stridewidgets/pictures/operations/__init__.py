@@ -53,9 +53,11 @@ def draw_function(
     trace, picture = filmed(function, dims=dims, color=color)
     if trace.error and not is_refused_view(trace):
         raise trace.error
-    if not (trace.calls or trace.results):
+    if not (
+        trace.results or any(call.inputs and call.result for call in trace.calls) or trace.error
+    ):
         raise TypeError(
-            "the function used and returned no tensor: give one such as lambda: x.t().contiguous()"
+            "the function made no tensor with strides: give one such as lambda: x.t().contiguous()"
         )
     return picture
 
@@ -76,6 +78,7 @@ def _summary(steps: Sequence[Step], notes: Sequence[str], device: str, color: Co
         listed = [steps[key]]
     seen = steps[key].tensors[-1]
     snapshot = seen.value.snapshot
+    snapshot.require_in_storage()
     if snapshot.storage.device == "meta":
         snapshot = replace(snapshot, storage=replace(snapshot.storage, device=device))
     subjects = [Subject(seen.name, snapshot)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...core.text import aligned
 from .. import svg
-from ..cells import slot_pitch
+from ..cells import room_for
 from ..picture import Frame, Picture, Track, Words
 from ..svg import Block
 from .refusal import needed_start, refusal_scene
@@ -12,6 +12,7 @@ from .scenes import BETWEEN, GUTTER, Scene, Set, copy_scene, view_scene
 from .steps import Seen, Step, changed
 from .writes import write_scene
 
+_SLOT = 30  # twelve of them fit a phone
 _LONGEST_CODE = 60
 _TALLEST_PANELS = 200
 _MOODS = {"view": "good", "new": "plain", "write": "plain"}
@@ -88,8 +89,9 @@ def _pitch(step: Step) -> float:
         counts.append(sum(counts[:-1]))
     if step.blocked:
         counts.append(needed_start(step.sources[0].layout, step.blocked[1]) + 1)
-    labels = [slot.label for seen in step.tensors for slot in seen.slots]
-    return slot_pitch(max(counts), labels, svg.WIDTH - GUTTER - BETWEEN * len(step.sources[1:]))
+    needed = room_for(slot.label for seen in step.tensors for slot in seen.slots)
+    room = svg.WIDTH - GUTTER - BETWEEN * len(step.sources[1:])
+    return min(room / max(*counts, 1), max(_SLOT, needed + 3))
 
 
 def _scenes(steps: Sequence[Step], is_tight: bool) -> dict[int, Scene]:

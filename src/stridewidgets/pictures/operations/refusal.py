@@ -10,7 +10,7 @@ from ..labels import signed
 from ..palette import TONES, dim_tone
 from ..picture import Frame
 from ..svg import Block
-from .scenes import GUTTER, Scene, Set, labelled, read_slots
+from .scenes import Scene, Set, labelled, read_slots
 from .steps import Step
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 250, 128
@@ -42,14 +42,21 @@ def refusal_scene(set_: Set, step: Step, outer: int, inner: int) -> Scene:
                 x(position + stride / 2), y + 15, signed(stride), tone, "middle", True
             )
     spot = svg.box(x(needed - 0.5), -2, set_.pitch, strip.height + 4)
-    wish = f"with equal hops, the next {row} would start at {needed}"
-    ruler += svg.path(spot, tone, 2, dashed=True) + _note(x(needed), y + 31, wish, tone)
+    wish = f"equal hops would start the next {row} at {needed}"
     fact = f"the next {row} starts at {start}: a hop of {signed(start - last)}"
-    clash = svg.path(arc(x(last), x(start), -4, -16), "bad", 2)
-    clash += _note((x(last) + x(start)) / 2, -27, fact, "bad")
-    markup = strip.block.markup + svg.part(set_.key("r"), ruler) + svg.part(set_.key("c"), clash)
     width = max(strip.block.width, x(needed + 0.5), svg.text_width(wish), svg.text_width(fact))
-    width = max(width, min(x(needed) + svg.text_width(wish) / 2, svg.WIDTH - GUTTER))
+
+    def note(x: float, y: float, words: str, tone: str) -> str:
+        """Words centred on `x`, as far as the strip's ends allow."""
+        length = svg.text_width(words)
+        return svg.text(max(0, min(x - length / 2, width - length)), y, words, tone)
+
+    ruler += svg.path(spot, tone, 2, dashed=True) + note(
+        x(walk[0] + needed) / 2, y + 31, wish, tone
+    )
+    clash = svg.path(arc(x(last), x(start), -4, -16), "bad", 2)
+    clash += note((x(last) + x(start)) / 2, -27, fact, "bad")
+    markup = strip.block.markup + svg.part(set_.key("r"), ruler) + svg.part(set_.key("c"), clash)
 
     frames = []
     for at, position in enumerate(walk):
@@ -69,12 +76,6 @@ def refusal_scene(set_: Set, step: Step, outer: int, inner: int) -> Scene:
     plot = _plot(set_, walk, size, needed, tone, f"reading order{along}")
     storage = labelled("storage", Block(markup, width, y + 36))
     return Scene(set_.panel("a", seen), plot, storage, 40, frames)
-
-
-def _note(x: float, y: float, words: str, tone: str) -> str:
-    """Words centred on `x`, as far as the picture's edges allow."""
-    width = svg.text_width(words)
-    return svg.text(max(0, min(x - width / 2, svg.WIDTH - GUTTER - width)), y, words, tone)
 
 
 def _plot(set_: Set, walk: list[int], size: int, needed: int, tone: str, across: str) -> Block:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import NamedTuple
 
 from ...core.text import marked_up
@@ -11,7 +11,7 @@ from ..arcs import draw_arcs
 from ..cells import Cell, Strip, draw_strip, room_for
 from ..grid import lay_out
 from ..headings import COLUMN, layout_spans
-from ..palette import GREY, TONES, dim_tone
+from ..palette import GREY, TONES
 from ..picture import Frame
 from ..svg import Block
 from .steps import Seen, Step
@@ -81,14 +81,12 @@ def view_scene(set_: Set, source: Seen, result: Seen | None, caption: str, walks
     """The last of the two tensors has its path drawn and, if `walks`, played."""
     seen, part = (result, "b") if result else (source, "a")
     positions, strip = seen.positions, set_.strip("s", read_slots(seen))
-    indices = [*map(seen.layout.index_at, range(len(positions)))]
-    dims = [[a == b for a, b in zip(*pair, strict=True)].index(False) for pair in pairwise(indices)]
     floor = strip.block.height
-    arcs = draw_arcs(positions, [*map(dim_tone, dims)], set_.key("h"), set_.pitch, floor)
+    arcs = draw_arcs(positions, ["muted"] * len(positions[1:]), set_.key("h"), set_.pitch, floor)
     frames = [Frame(marked_up(caption))]
     for at, position in enumerate(positions if walks else []):
         hop = f"a hop of {position - positions[at - 1]:+}" if at else "the offset"
-        words = f"Index `{indices[at]}` reads slot {position}: {hop}."
+        words = f"Index `{seen.layout.index_at(at)}` reads slot {position}: {hop}."
         lit = [set_.key(part, at), set_.key("s", position), set_.key("h", at - 1)]
         frames.append(Frame(marked_up(words), lit=" ".join(lit[: 2 + (at > 0)])))
     storage = Block(strip.block.markup + arcs.markup, strip.block.width, floor + arcs.below)

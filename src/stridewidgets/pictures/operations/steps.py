@@ -266,7 +266,8 @@ def _view_sentence(source: Seen, result: Seen) -> str:
 
 
 def _copy_sentence(call: Call, source: Layout, result: Value, moves: Mapping[int, Any]) -> str:
-    sentence = f"A copy of {format_bytes(result.nbytes)}, in a new storage"
+    nbytes = min(result.nbytes, call.copied or result.nbytes)  # resize_ leaves slots unfilled
+    sentence = f"A copy of {format_bytes(nbytes)}, in a new storage"
     is_reshape = [op.name for op in call.ops] == ["clone", "_unsafe_view"]  # as it falls back on
     if is_reshape and (why := why_no_view(source, result.shape)):
         return f"{sentence}. No view has this shape: {why.partition(';')[0]}."

@@ -22,12 +22,12 @@ def _shift_history(history: torch.Tensor, newest: torch.Tensor) -> torch.Tensor:
     return dropped
 
 
-def _shift_with_a_view_of(part: str) -> Callable[..., torch.Tensor]:
-    """The answer that clones all that it reads, except for one part."""
+def _shift_with_a_view_of(*parts: str) -> Callable[..., torch.Tensor]:
+    """The answer that clones all that it reads, except for these parts."""
 
     def shift(history: torch.Tensor, newest: torch.Tensor) -> torch.Tensor:
         views = {"kept": history[:, :-1], "dropped": history[:, -1], "newest": newest}
-        read = {name: x if name == part else x.clone() for name, x in views.items()}
+        read = {name: x if name in parts else x.clone() for name, x in views.items()}
         history[:, 1:] = read["kept"]
         history[:, 0] = read["newest"]
         return read["dropped"]
@@ -171,6 +171,11 @@ EXERCISES = [
                 _shift_with_a_view_of("newest"),
                 "Here newest is a view of the last column, so the shift changed it before you "
                 "read it.",
+            ),
+            (
+                _shift_with_a_view_of("dropped", "newest"),
+                "The column that you return is a view, so the shift changed it. "
+                "What else do you read after the first write?",
             ),
         ],
     ),

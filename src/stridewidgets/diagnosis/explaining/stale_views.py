@@ -55,7 +55,8 @@ def _exchanges(writes: list[Op]) -> Iterator[Finding]:
             if first and target.memory in sources and view.slots != target.slots:
                 is_older = _taken(view) < first.number < reader.number
                 if is_older and first.targets[0] is not view:
-                    yield _finding(view, first)._replace(op=write, remedy=_EXCHANGE)
+                    found = _finding(view, first)._replace(op=write)
+                    yield found._replace(remedy=_EXCHANGE) if reader is write else found
                     break
         assigned[target.slots] = write, {value.memory for value, _ in flowing}
 

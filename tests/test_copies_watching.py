@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 from torch import nn
 
 from stridewidgets import explain, find_copies
-from stridewidgets.diagnosis.copies import pieces
+from stridewidgets.diagnosis.copies import watcher
 
 SCRIPT = """\
 import torch, stridewidgets as sw
@@ -256,10 +256,10 @@ def test_lines_are_true_after_blank_lines_and_under_the_time_magic():
 @pytest.fixture
 def short_pieces(monkeypatch):
     """Cut a block as often as can be. The list grows by one at each start of the profiler."""
-    starts, start = [], pieces.Profiler.start
-    monkeypatch.setattr(pieces.Profiler, "start", lambda self: starts.append(start(self)))
-    monkeypatch.setattr(pieces, "_PIECE_LINES", 0)
-    monkeypatch.setattr(pieces, "_PIECE_SECONDS", 0)
+    starts, start = [], watcher.Profiler.start
+    monkeypatch.setattr(watcher.Profiler, "start", lambda self: starts.append(start(self)))
+    monkeypatch.setattr(watcher, "_PIECE_LINES", 0)
+    monkeypatch.setattr(watcher, "_PIECE_SECONDS", 0)
     return starts
 
 

@@ -328,3 +328,13 @@ def test_the_magic_assigns_in_the_users_namespace(cell):
 )
 def test_a_lost_write_in_a_cell(cell, code, lost):
     assert [hazard.kind for hazard in cell(f"%%explain\n{code}").hazards] == ["lost-write"] * lost
+
+
+def test_statements_that_share_a_line_of_a_cell_are_quoted_apart(cell):
+    assert str(cell("import stridewidgets as sw; a = x[1:]; sw.walk(a)")).startswith("a  (")
+    assert str(cell("b = a.t(); sw.explain(b)")).lstrip().startswith("`b` is")
+    steps = cell("%explain y = x[1:]; z = y.reshape(-1); z[0] = 1; z += 1").steps
+    assert [step.call for step in steps] == ["x[1:]", "y.reshape(-1)", "z[0] = 1", "z += 1"]
+    assert cell("%explain for i in range(2): x[i].add_(1)").steps[-1].call == "x[i].add_(1)"
+    cell("y = x[1:]; y.view(-1)")
+    assert cell("%explain").fixes[0].code == "y.reshape(-1)"

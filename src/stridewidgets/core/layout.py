@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import gcd, prod
 from typing import NamedTuple
@@ -264,6 +264,9 @@ class Layout:
             (*axis, _reach(self._axes[:at]), prod(inner.size for inner in self._axes[:at]))
             for at, axis in enumerate(self._axes)
         ]
+
+
+cached_layout = lru_cache(maxsize=1024)(Layout)  # a model meets the same few again and again
 
 
 def resolved(sizes: Iterable[int], numel: int) -> tuple[int, ...]:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from types import CodeType, FrameType, ModuleType, TracebackType
-from typing import Any
+from typing import Any, cast
 
 from executing import Source
 
 from .frames import Line, owner_of
 
+ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript  # need no brackets before . or [
+_STEPS = ast.stmt | ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.UnaryOp | ast.Compare
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
 _LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -28,9 +30,9 @@ class Site:
 
     def __init__(self, running: FrameType | TracebackType, in_any_file: bool = False) -> None:
         if isinstance(running, TracebackType):
-            frame, self.lineno = running.tb_frame, running.tb_lineno
+            frame, self.lineno, instruction = running.tb_frame, running.tb_lineno, running.tb_lasti
         else:
-            frame, self.lineno = running, running.f_lineno
+            frame, self.lineno, instruction = running, running.f_lineno, running.f_lasti
         self.code = frame.f_code
         self.owner = owner_of(self.code.co_filename)
         self.node: ast.expr | ast.stmt | None = None
@@ -38,8 +40,7 @@ class Site:
         if self.owner == "user" or in_any_file:  # a library's files are slow to parse
             found = Source.executing(running)
             self._lines = found.source.lines
-            statements: list[Any] = [found.node] if found.node else [*(found.statements or ())]
-            self.node = statements[0] if len(statements) == 1 else None
+            self.node = cast(Any, found.node) or _node_at(found.statements, self.code, instruction)
             match self.node:
                 case ast.Call(func=ast.Attribute(value=owner)):
                     while isinstance(owner, ast.Attribute):
@@ -110,6 +111,24 @@ class Site:
     @cached_property
     def in_loop(self) -> bool:
         return any(isinstance(each, _LOOPS) for each in ancestors(self.node))
+
+
+def _node_at(statements: Any, code: CodeType, instruction: int) -> Any:
+    """Where `executing` names no node. In IPython it names none on a line such as `a; b`."""
+    if len(statements or ()) < 2:
+        return next(iter(statements or ()), None)
+    line, end_line, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
+    if column is None:
+        return None
+    steps = [node for each in statements for node in ast.walk(each) if isinstance(node, _STEPS)]
+    holders = [n for n in steps if holds(n, line, column) and holds(n, end_line, end_column)]
+    return max(holders, key=lambda node: len([*ancestors(node)]), default=None)
+
+
+def holds(node: Any, line: int | None, column: int | None) -> bool:
+    """Is this place in the source inside the node, or at one of its ends?"""
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    return start <= (line, column) <= end
 
 
 def scope_of(node: ast.AST) -> ast.AST:

@@ -7,18 +7,16 @@ An `Op` is one of torch's primitives. A `Call` is all the ops of one expression,
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from math import prod
 from typing import Any, Literal, NamedTuple
 from weakref import ref
 
-from .layout import Layout
+from .layout import Layout, cached_layout
 from .primitives import Primitive
 from .sites import Site
 from .snapshots import Snapshot, Storage
 
 Outcome = Literal["view", "copy", "new", "error"]
-_layout = lru_cache(maxsize=1024)(Layout)  # a model has few different ones
 
 
 @dataclass(eq=False, slots=True)
@@ -73,7 +71,7 @@ class Value:
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.shape, self.strides, self.offset)
+        return cached_layout(self.shape, self.strides, self.offset)
 
     @property
     def snapshot(self) -> Snapshot:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import fractions, numbered, varied
 
 _FRAME = numbered(2, 2, 3, dtype=torch.uint8).numpy()

@@ -1,7 +1,7 @@
 """The checkpoint that closes lessons 1 to 5. Each question is code, and torch gives its answer."""
 
 from ..core.recording import record
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import numbered
 
 _X = numbered(4, 6)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import fractions, noise, numbered
 
 

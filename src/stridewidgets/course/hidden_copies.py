@@ -2,7 +2,7 @@
 
 import torch
 
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import noise, numbered, varied
 
 

@@ -4,7 +4,7 @@ import torch
 
 from ..core.layout import Layout
 from ..core.wording import kind_of
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import numbered, varied
 
 _X = numbered(2, 3, 4)

@@ -3,7 +3,7 @@
 import torch
 
 from ..core.layout import Layout
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import numbered, varied
 
 _X = numbered(4, 6)

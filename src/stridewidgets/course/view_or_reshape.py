@@ -3,7 +3,7 @@
 import torch
 
 from ..core.sharing import shares_memory
-from ..exercises.definition import Exercise
+from ..exercises import Exercise
 from ..exercises.samples import numbered, varied
 
 _X = numbered(2, 3, 4)[:, :2]

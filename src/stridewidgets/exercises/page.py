@@ -2,18 +2,16 @@
 
 import json
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.text import marked_up, safe
+from .definition import Definition
 from .feedback import Feedback, link
 from .paper import named
 from .values import kind_of_answer, plain
 
-if TYPE_CHECKING:
-    from .definition import Exercise
 
-
-def as_page(exercise: "Exercise", feedback: Feedback) -> str:
+def as_page(exercise: Definition, feedback: Feedback) -> str:
     """`feedback` is for the answer in the lesson's cell, which is usually still blank."""
     parts = [f"<style>{_read('page.css')}</style>"]
     if not feedback.is_blank:
@@ -30,7 +28,7 @@ def as_page(exercise: "Exercise", feedback: Feedback) -> str:
     return f'<div class="sw-exercise">{"".join(parts)}</div>'
 
 
-def _form(exercise: "Exercise") -> str:
+def _form(exercise: Definition) -> str:
     reference, rows = _fields(exercise.reference), []
     for key, value in reference.items():
         place = exercise.sections.get(key)

@@ -1,17 +1,15 @@
 """Mark an answer that is worked out on paper: a number, a word, a tuple, or a dict of those."""
 
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .evidence import draw_case
+from .definition import Definition
 from .feedback import Feedback
+from .illustrations import draw_case
 from .values import is_blank, is_same, key_fault, plain_fault
 
-if TYPE_CHECKING:
-    from .definition import Exercise
 
-
-def mark(exercise: "Exercise", answer: Any) -> Feedback:
+def mark(exercise: Definition, answer: Any) -> Feedback:
     reference, pass_mark = exercise.reference, exercise.pass_mark
     picture = draw_case({"x": exercise.inputs[0]}) if exercise.inputs else ""
     reason, lines, links = plain_fault(reference, answer), [], {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.text import aligned, safe
-from .definition import Exercise
+from .exercise import Exercise
 from .feedback import link
 
 # Notebooks that are already saved hold nothing else to go by, so these two spellings are fixed.

@@ -6,7 +6,7 @@ from functools import partial
 from ..core.dimensions import names_of
 from . import svg
 from .headings import COLUMN
-from .naming import Color, Dims, checked, slot_colours
+from .options import Color, Dims, checked, slot_colours
 from .palette import ramp_over
 from .picture import Frame, Picture, Row, Track, Words
 from .subject import Subject, sharing_memory

@@ -1,8 +1,8 @@
 """Time labelled callables against each other, on the CPU or an accelerator."""
 
 from .devices import default_device
-from .figures import Timing
 from .measure import compare
+from .ranking import Timing
 from .results import Comparison, Sweep
 from .sweeps import sweep
 

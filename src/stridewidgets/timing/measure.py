@@ -12,8 +12,8 @@ from time import perf_counter
 import torch
 
 from .devices import CPU, accelerators, device_name, existing_device
-from .figures import MARGIN, Timing
 from .probe import Probe
+from .ranking import MARGIN, Timing
 from .results import Comparison
 
 Cases = Mapping[str, Callable[[], object]]

@@ -10,8 +10,8 @@ from typing import Any, Self
 from ..core.text import aligned
 from ..core.wording import counted, format_bytes
 from . import recordings
-from .figures import Ranking, Timing
 from .formats import format_number, format_ratio, format_seconds
+from .ranking import Ranking, Timing
 from .sheets import Bar, Bars, Curve, Curves, Sheet, bars_html, curves_html, sheet_html
 
 

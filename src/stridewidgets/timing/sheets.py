@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..core.text import safe
 from ..pictures.palette import DIM_TONES, TONES
-from .figures import Timing
+from .ranking import Timing
 
 PLOT_WIDTH, PLOT_TEXT = 350, 14  # pixels
 _NARROWEST = PLOT_WIDTH * 10 // PLOT_TEXT + 1  # any less and the text would be under 10 pixels

@@ -3,7 +3,7 @@
 import ast
 from types import FrameType
 
-from executing import Source
+from ..core.sites import ATOMS, Site
 
 _LONGEST = 70
 
@@ -12,7 +12,7 @@ def written_arguments(
     caller: FrameType, positional: int, keywords: list[str]
 ) -> dict[int | str, str]:
     """The source of the running call's arguments, by place or keyword, where it is on record."""
-    call = Source.executing(caller).node
+    call = Site(caller, in_any_file=True).node
     # The running call may be another one, such as map() or a partial, or may unpack its arguments.
     if not (
         isinstance(call, ast.Call)
@@ -27,5 +27,4 @@ def written_arguments(
 
 def _indexable(node: ast.expr) -> str:
     """Code that still means the same with an index after it."""
-    is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-    return ast.unparse(node) if is_atom else f"({ast.unparse(node)})"
+    return ast.unparse(node) if isinstance(node, ATOMS) else f"({ast.unparse(node)})"

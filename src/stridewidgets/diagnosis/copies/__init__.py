@@ -1,14 +1,14 @@
 """Find the layout copies that a block of code makes.
 
 `profiler` says which operations moved data and when, and `lines` which line was running then.
-`pieces` runs the two, `findings` joins what they saw, and `report` sums up the result.
+`watcher` runs the two, `findings` joins what they saw, and `report` sums up the result.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .pieces import Watcher
 from .report import Report
+from .watcher import Watcher
 
 
 @contextmanager

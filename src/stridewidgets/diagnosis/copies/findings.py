@@ -9,10 +9,10 @@ from ...core.frames import Line
 from ...core.layout import Layout
 from ...core.wording import format_bytes, why_no_view, why_not_contiguous, why_reordered
 from .lines import LineLog
+from .moves import MOVERS, PADS, SHUFFLES, Move, Piece, Restride
 from .origins import View, Views, weights
-from .profiler import MOVERS, PADS, SHUFFLES, Move, Restride, Trace
 from .remedies import remedy
-from .sources import Place, Stack, outside_torch, place_of
+from .stacks import Place, Stack, outside_torch, place_of
 
 Kind: TypeAlias = Literal["layout", "cast", "transfer", "clone", "move"]
 
@@ -77,11 +77,11 @@ class Findings:
         self._devices: set[str] = set()
         self._host_ns = self._device_ns = 0
 
-    def add(self, trace: Trace) -> None:
-        self._host_ns += trace.host_ns
-        self._device_ns += trace.device_ns
+    def add(self, piece: Piece) -> None:
+        self._host_ns += piece.host_ns
+        self._device_ns += piece.device_ns
         self._weights = cache(lambda: weights(self._lines.modules()))
-        for event in trace.events:
+        for event in piece.events:
             if isinstance(event, Move):
                 self._devices.update(operand.device.type for operand in event.operands)
                 self._count(event)

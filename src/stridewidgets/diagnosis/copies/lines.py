@@ -12,7 +12,7 @@ from weakref import ref
 import torch
 
 from .profiler import COMPILED_CALLS, MODULE_CALL, never_compile, next_node
-from .sources import Stack, is_worth_naming
+from .stacks import Stack, is_worth_naming
 
 _PAUSE_EVERY = 97  # lines; a prime, so that it falls on each line of a loop in turn
 _MOST_MAKERS = 100_000

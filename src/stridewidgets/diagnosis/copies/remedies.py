@@ -1,7 +1,7 @@
 """What to try about each kind of copy."""
 
 from ...core.layout import Layout
-from .profiler import MOVERS, Move
+from .moves import MOVERS, Move
 
 _PRODUCTS = {"matmul", "einsum", "bmm", "baddbmm", "tensordot"}
 _OWN_LAYER = "torch's layer does this inside: give it contiguous input, or write the layer out"

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.frames import Line
 from ...core.wording import counted, format_bytes
 from .findings import Copy, Summary
-from .tables import Entry, Group, Section, Source, as_html, as_text
+from .render import Entry, Group, Section, Source, as_html, as_text
 
 _MOST_COPIES = 8
 _MOST_OTHERS = 4

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from ...core.arrays import ARRAYS, Array
 from ...core.sites import Site
-from .portrait import portray
+from .assembly import explain_error, explain_run, explanation_of
+from .one_tensor import explain_tensor
 from .results import Explanation, Fix, Hazard, Step
-from .verdicts import explain_error, explain_run, explanation_of
 
 __all__ = ["Explanation", "Fix", "Hazard", "Step", "explain", "explanation_of"]
 
@@ -35,7 +35,7 @@ def explain(
     if isinstance(subject, ARRAYS):
         site = Site(sys._getframe(1))
         node = site.subject if site.called == "explain" else None
-        return portray(subject, site.brief(node) if node else "tensor")
+        return explain_tensor(subject, site.brief(node) if node else "tensor")
     if isinstance(subject, Exception):
         return explain_error(subject)
     if not callable(subject):

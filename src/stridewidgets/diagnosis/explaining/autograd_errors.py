@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from ...core.arrays import held_in
-from .evidence import Failure, Level
 from .names import call_name
 from .origins import forward_of
 from .results import Finding
+from .tracebacks import Failure, Level
 
 
 def saved_then_changed(failure: Failure) -> Finding:

@@ -10,9 +10,9 @@ from ...core.layout import resolved
 from ...core.trace import Call, Value
 from ...core.wording import counted, kind_of, why_no_merge, why_not_contiguous
 from . import autograd_errors, fixes
-from .evidence import Failure
 from .origins import blame, origin_of_break, origin_of_order
 from .results import Finding
+from .tracebacks import Failure
 
 RERUN = "run the code again under `%%explain`, or as `sw.explain(lambda: ...)`"
 _DEMANDS = (

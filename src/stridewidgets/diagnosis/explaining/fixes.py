@@ -2,13 +2,11 @@
 
 import ast
 
-from ...core.sites import Site
+from ...core.sites import ATOMS, Site
 from ...core.trace import Op, Value
-from .evidence import Failure
 from .later_writes import is_only_read
 from .results import Fix
-
-_ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript
+from .tracebacks import Failure
 
 
 def reshape_for_view(failure: Failure, value: Value | None) -> Fix | None:
@@ -29,7 +27,7 @@ def reshape_for_view(failure: Failure, value: Value | None) -> Fix | None:
 def copy_array(failure: Failure, code: str, array: Value) -> Fix | None:
     site = failure.last and failure.last.site
     node = site and site.owner == "user" and site.subject
-    if not (site and node and isinstance(node, _ATOMS) and site.brief(node) == code):
+    if not (site and node and isinstance(node, ATOMS) and site.brief(node) == code):
         return None
     if site.called not in ("from_numpy", "as_tensor", "tensor") or not is_only_read(failure, array):
         return None
@@ -46,7 +44,7 @@ def clone_source(site: Site, nbytes: int | None) -> Fix | None:
             pass
         case _:
             return None
-    if not isinstance(source, _ATOMS):
+    if not isinstance(source, ATOMS):
         return None
     note = "the source is read whole before the first slot is written"
     return _edit(site, source, f"{site.quote(source)}.clone()", nbytes, note)
@@ -82,7 +80,7 @@ def write_to_original(copy: Op, write: Op) -> Fix | None:
         return None
     if (
         len(sources) != 1
-        or not isinstance(sources[0], _ATOMS)
+        or not isinstance(sources[0], ATOMS)
         or not isinstance(site.node, ast.Call)
     ):
         return None

@@ -11,7 +11,8 @@ import torch
 from ...core.arrays import ARRAYS
 from ...core.sites import ancestors, scope_of
 from ...core.trace import Value
-from .evidence import Failure, Level, can_view
+from .evaluating import can_view
+from .tracebacks import Failure, Level
 
 _RETURNS_ITSELF = ("float", "double", "half", "bfloat16", "long", "int", "bool", "cpu", "cuda")
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from IPython.core.error import UsageError
 
 from ...core.scope import variables_of
+from .assembly import explain_error, explain_run
 from .results import Explanation
-from .verdicts import explain_error, explain_run
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

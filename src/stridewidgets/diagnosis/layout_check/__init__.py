@@ -12,7 +12,7 @@ import torch
 from ...core.arrangements import Arrangement, other_layouts
 from .differences import difference
 from .report import Case, LayoutReport
-from .trials import Outcome, Subject
+from .trials import Bench, Trial
 
 _GRADIENT = "the incoming gradient"
 _TOGETHER = "all arguments"
@@ -31,16 +31,16 @@ def check_layouts(
     >>> [failure.layout for failure in check_layouts(lambda x: x.reshape(-1).add_(1), x).failures]
     ['reordered', 'sliced']
     """
-    subject = Subject(function, arguments, keywords)
-    cuda = {tensor.device for tensor in subject.tensors.values() if tensor.is_cuda}
+    bench = Bench(function, arguments, keywords)
+    cuda = {tensor.device for tensor in bench.tensors.values() if tensor.is_cuda}
     with torch.random.fork_rng(cuda):
-        base = subject.run({})
+        base = bench.run({})
         if base.error:
             base.error.add_note("check_layouts: this was raised on contiguous arguments.")
             raise base.error
-        cases, notes = _cases(subject, base), list(_blind_spots(subject, base))
+        cases, notes = _cases(bench, base), list(_blind_spots(bench, base))
         # Tracking gradients can change the path that a function takes, so it gets its own runs.
-        if (tracked := subject.with_gradients()) and (base := tracked.run({})).gradients:
+        if (tracked := bench.with_gradients()) and (base := tracked.run({})).gradients:
             failed = {key: case for key, case in cases.items() if case.problem}
             cases = cases | _cases(tracked, base) | failed
         elif base.error:
@@ -50,27 +50,27 @@ def check_layouts(
     return LayoutReport([*cases.values()], notes)
 
 
-def _cases(subject: Subject, base: Outcome) -> dict[tuple[str, str], Case]:
+def _cases(bench: Bench, base: Trial) -> dict[tuple[str, str], Case]:
     cases: dict[tuple[str, str], Case] = {}
-    is_steady = not (problem := difference(base, subject.run({})))
-    for argument, chosen in _choices(subject, base) if is_steady else ():
+    is_steady = not (problem := difference(base, bench.run({})))
+    for argument, chosen in _choices(bench, base) if is_steady else ():
         layout = next(iter(chosen.values())).name
         if argument == _TOGETHER and any(c.problem for c in cases.values() if c.layout == layout):
             continue
-        outcome = subject.run(chosen)
+        trial = bench.run(chosen)
         code = "\n".join(f"{name} = {each.code(name)}" for name, each in chosen.items())
-        problem = difference(base, outcome)
-        cases[argument, layout] = Case(argument, layout, code, problem, outcome.error)
+        problem = difference(base, trial)
+        cases[argument, layout] = Case(argument, layout, code, problem, trial.error)
     # A function with state may take several calls to show it, and no layout is to blame for that.
-    if not is_steady or (problem := difference(base, subject.run({}))):
+    if not is_steady or (problem := difference(base, bench.run({}))):
         problem = f"the function differs from itself on a second run: {problem}"
         return {("", ""): Case(_TOGETHER, "contiguous", "", problem, None)}
     return cases
 
 
-def _choices(subject: Subject, base: Outcome) -> Iterator[tuple[str, dict[str, Arrangement]]]:
+def _choices(bench: Bench, base: Trial) -> Iterator[tuple[str, dict[str, Arrangement]]]:
     """Each argument alone, all of them together, then the gradients that backward is given."""
-    shapes = {name: tensor.shape for name, tensor in subject.tensors.items()}
+    shapes = {name: tensor.shape for name, tensor in bench.tensors.items()}
     groups = {name: {name: shape} for name, shape in shapes.items()}
     if len(shapes) > 1:
         groups[_TOGETHER] = shapes
@@ -83,9 +83,9 @@ def _choices(subject: Subject, base: Outcome) -> Iterator[tuple[str, dict[str, A
         yield from ((argument, chosen) for chosen in by_layout.values())
 
 
-def _blind_spots(subject: Subject, base: Outcome) -> Iterator[str]:
+def _blind_spots(bench: Bench, base: Trial) -> Iterator[str]:
     if not base.results and not base.changed:
         yield "The function returned no values and wrote to no argument, so only errors could show."
-    for name, values in subject.values.items():
+    for name, values in bench.values.items():
         if values.size > 1 and (values == values.flat[0]).all():
             yield f"The elements of `{name}` are all equal, so reading the wrong one may not show."

@@ -7,15 +7,15 @@ import numpy as np
 
 from ...core.frames import Line, owner_of
 from ...core.wording import counted
-from .trials import Outcome, Values, identical
+from .trials import Trial, Values, identical
 
 
-def difference(base: Outcome, other: Outcome) -> str:
+def difference(base: Trial, other: Trial) -> str:
     """The first difference, or "" if there is none."""
     return next(filter(None, _differences(base, other)), "")
 
 
-def _differences(base: Outcome, other: Outcome) -> Iterator[str]:
+def _differences(base: Trial, other: Trial) -> Iterator[str]:
     if other.error:
         yield f"raises {_described(other.error, other.in_backward)}"
     for name in other.overrun:

@@ -20,7 +20,7 @@ Values: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass
-class Outcome:
+class Trial:
     """What one run did, as values that no longer depend on any tensor."""
 
     before: Mapping[str, Values]  # the arguments as they were given
@@ -38,7 +38,7 @@ class Outcome:
         return [name for name, now in self.after.items() if not identical(now, self.before[name])]
 
 
-class Subject:
+class Bench:
     """A function, and its arguments. `tensors` are those that can be laid out in other ways."""
 
     def __init__(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -61,36 +61,36 @@ class Subject:
         self.values = {name: values_of(tensor) for name, tensor in self.tensors.items()}
         self._tracked = {name for name, tensor in self.tensors.items() if tensor.requires_grad}
 
-    def with_gradients(self) -> "Subject | None":
+    def with_gradients(self) -> "Bench | None":
         """The same with every floating argument tracked, unless the caller has chosen some."""
         other = copy(self)
         other._tracked = {name for name, tensor in self.tensors.items() if _is_floating(tensor)}
         return other if other._tracked and not self._tracked else None
 
-    def run(self, chosen: Mapping[str, Arrangement]) -> Outcome:
+    def run(self, chosen: Mapping[str, Arrangement]) -> Trial:
         """Whatever `chosen` does not name is contiguous."""
         leaves, given, rooms = {}, {}, {}
         for name, tensor in self.tensors.items():
             leaves[name] = tensor.detach().clone().requires_grad_(name in self._tracked)
             rooms[name], given[name] = _laid_out(leaves[name], chosen.get(name))
-        outcome = Outcome(self.values)
+        trial = Trial(self.values)
         try:
             returned = self._call({id(self.tensors[name]): given[name] for name in given})
         except Exception as error:
-            outcome.error = error
-            return outcome
+            trial.error = error
+            return trial
         results = [*held_in(returned, (*ARRAYS, Number, np.generic, str, bytes))]
-        outcome.results = [values_of(result) for result in results]
-        outcome.after = {name: values_of(tensor) for name, tensor in given.items()}
-        outcome.overrun = [
+        trial.results = [values_of(result) for result in results]
+        trial.after = {name: values_of(tensor) for name, tensor in given.items()}
+        trial.overrun = [
             name for name in given if name in chosen and _is_overrun(rooms[name], chosen[name])
         ]
         floating = filter(_is_floating, held_in([given, results], torch.Tensor))
-        outcome.epsilon = max((torch.finfo(tensor.dtype).eps for tensor in floating), default=0)
+        trial.epsilon = max((torch.finfo(tensor.dtype).eps for tensor in floating), default=0)
         if isinstance(self._function, torch.nn.Module):
             leaves = {**dict(self._function.named_parameters()), **leaves}
-        _backward(outcome, results, leaves, chosen)
-        return outcome
+        _backward(trial, results, leaves, chosen)
+        return trial
 
     def _call(self, stand_ins: dict[int, Any]) -> object:
         def fresh(argument: object) -> Any:
@@ -129,7 +129,7 @@ def identical(ours: Values, theirs: Values) -> bool:
 
 
 def _backward(
-    outcome: Outcome,
+    trial: Trial,
     results: list[Any],
     leaves: dict[str, torch.Tensor],
     chosen: Mapping[str, Arrangement],
@@ -145,7 +145,7 @@ def _backward(
         noise = torch.randn(output.shape, generator=generator, device="cpu").to(
             output.device, output.dtype
         )
-        outcome.incoming[name] = output.shape
+        trial.incoming[name] = output.shape
         incoming.append(_laid_out(noise, chosen.get(name))[1])
     try:
         # The graph may reach back into the caller's own, which must stay usable.
@@ -153,9 +153,9 @@ def _backward(
             outputs, [*leaves.values()], incoming, retain_graph=True, materialize_grads=True
         )
     except Exception as error:
-        outcome.error, outcome.in_backward = error, True
+        trial.error, trial.in_backward = error, True
     else:
-        outcome.gradients = dict(zip(leaves, map(values_of, found), strict=True))
+        trial.gradients = dict(zip(leaves, map(values_of, found), strict=True))
 
 
 def _laid_out(tensor: torch.Tensor, way: Arrangement | None) -> tuple[torch.Tensor, torch.Tensor]:

@@ -12,11 +12,11 @@ from ...core.arrays import ARRAYS, Array
 from ...core.recording import Trace
 from ...core.sites import compiled
 from ...core.snapshots import Snapshot
-from ...core.source import definition_of
 from ...core.trace import Outcome
 from ...diagnosis.explaining import Explanation, explanation_of
 from ...pictures.operations import filmed
 from ...pictures.picture import Picture
+from ..source import definition_of
 from .sizing import affordable
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from ...core.arrays import held_in
 from ...core.recording import Trace, record
 from ..drawing import draw
-from ..naming import Color, Dims
+from ..options import Color, Dims
 from ..picture import Picture, Row, Words
 from ..subject import Subject
-from .contents import MOST_SLOTS, Camera
+from .camera import MOST_SLOTS, Camera
 from .film import chips_of, draw_film, in_words, key_step
 from .steps import Step, blocked_view, steps_of
 

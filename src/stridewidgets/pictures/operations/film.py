@@ -8,7 +8,7 @@ from ..cells import room_for
 from ..picture import Frame, Picture, Track, Words
 from ..svg import Block
 from .refusal import needed_start, refusal_scene
-from .scenes import BETWEEN, GUTTER, Scene, Set, copy_scene, view_scene
+from .scenes import BETWEEN, GUTTER, Painter, Scene, copy_scene, view_scene
 from .steps import Seen, Step, changed
 from .writes import write_scene
 
@@ -99,19 +99,19 @@ def _scenes(steps: Sequence[Step], is_tight: bool) -> dict[int, Scene]:
     if steps[0].kind == "view":  # it changes a layout, so show the layout that it starts from
         (start,) = steps[0].sources
         caption = f"`{start.name}`, before the first step."
-        scenes[-1] = view_scene(Set("-1", pitch, is_tight), start, None, caption, False)
+        scenes[-1] = view_scene(Painter("-1", pitch, is_tight), start, None, caption, False)
     for at, step in enumerate(steps):
-        scenes[at] = _scene(Set(f"{at}", pitch, is_tight), step, step is steps[-1])
+        scenes[at] = _scene(Painter(f"{at}", pitch, is_tight), step, step is steps[-1])
     return scenes
 
 
-def _scene(set_: Set, step: Step, is_last: bool) -> Scene:
+def _scene(painter: Painter, step: Step, is_last: bool) -> Scene:
     if step.blocked:
-        return refusal_scene(set_, step, *step.blocked)
+        return refusal_scene(painter, step, *step.blocked)
     if step.kind == "view" or not step.result:
         walks = is_last and step.kind == "view"
-        return view_scene(set_, step.sources[0], step.result, step.sentence, walks)
-    return (write_scene if step.kind == "write" else copy_scene)(set_, step, step.result)
+        return view_scene(painter, step.sources[0], step.result, step.sentence, walks)
+    return (write_scene if step.kind == "write" else copy_scene)(painter, step, step.result)
 
 
 def _stage(scenes: dict[int, Scene], shown: int) -> tuple[list[Block], Block]:

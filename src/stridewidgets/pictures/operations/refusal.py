@@ -10,7 +10,7 @@ from ..labels import signed
 from ..palette import TONES, dim_tone
 from ..picture import Frame
 from ..svg import Block
-from .scenes import Scene, Set, labelled, read_slots
+from .scenes import Painter, Scene, labelled, read_slots
 from .steps import Step
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 250, 128
@@ -21,7 +21,7 @@ def needed_start(layout: Layout, inner: int) -> int:
     return layout.offset + layout.stride_to_merge(inner)
 
 
-def refusal_scene(set_: Set, step: Step, outer: int, inner: int) -> Scene:
+def refusal_scene(painter: Painter, step: Step, outer: int, inner: int) -> Scene:
     (seen,) = step.sources
     layout = seen.layout
     size, stride, tone = layout.shape[inner], layout.strides[inner], dim_tone(inner)
@@ -29,19 +29,19 @@ def refusal_scene(set_: Set, step: Step, outer: int, inner: int) -> Scene:
     walk, needed = layout.positions(entries), needed_start(layout, inner)
     cells = Layout.row_major(layout.shape).positions(entries)
     row = "row" if inner == layout.runs[-1].dims[-1] else "block"
-    strip = set_.strip("s", read_slots(seen))
+    strip = painter.strip("s", read_slots(seen))
     x, last, start = strip.x, walk[size - 1], walk[size]
 
     # Below the strip, a ruler of equal hops, which ends where the next row would have to start.
     y = strip.block.height + 6
     ticks = "".join(f"M{x(position):.4g} {y - 4}v8" for position in [*walk[:size], needed])
     ruler = svg.path(f"M{x(walk[0]):.4g} {y}H{x(needed):.4g}{ticks}", tone, 1.5)
-    if abs(stride) * set_.pitch > svg.text_width(signed(stride)) + 4:
+    if abs(stride) * painter.pitch > svg.text_width(signed(stride)) + 4:
         for position in walk[:size]:
             ruler += svg.text(
                 x(position + stride / 2), y + 15, signed(stride), tone, "middle", True
             )
-    spot = svg.box(x(needed - 0.5), -2, set_.pitch, strip.height + 4)
+    spot = svg.box(x(needed - 0.5), -2, painter.pitch, strip.height + 4)
     wish = f"equal hops would start the next {row} at {needed}"
     fact = f"the next {row} starts at {start}: a hop of {signed(start - last)}"
     width = max(strip.block.width, x(needed + 0.5), svg.text_width(wish), svg.text_width(fact))
@@ -56,29 +56,33 @@ def refusal_scene(set_: Set, step: Step, outer: int, inner: int) -> Scene:
     )
     clash = svg.path(arc(x(last), x(start), -4, -16), "bad", 2)
     clash += note((x(last) + x(start)) / 2, -27, fact, "bad")
-    markup = strip.block.markup + svg.part(set_.key("r"), ruler) + svg.part(set_.key("c"), clash)
+    markup = (
+        strip.block.markup + svg.part(painter.key("r"), ruler) + svg.part(painter.key("c"), clash)
+    )
 
     frames = []
     for at, position in enumerate(walk):
-        marks = f"{set_.key('a', cells[at])} {set_.key('s', position)} {set_.key('p', at)}"
+        marks = f"{painter.key('a', cells[at])} {painter.key('s', position)} {painter.key('p', at)}"
         hop = position - walk[at - 1]
         if at == 0:
             words = f"The walk starts at slot {position}."
-            frames.append(Frame(words, marks, hide=f"{set_.key('r')} {set_.key('c')}"))
+            frames.append(Frame(words, marks, hide=f"{painter.key('r')} {painter.key('c')}"))
         elif at % size:
-            words, show = f"A hop of {signed(hop)}, to slot {position}.", set_.key("r")
+            words, show = f"A hop of {signed(hop)}, to slot {position}.", painter.key("r")
             frames.append(Frame(words, marks, show=show * (at == size - 1)))
         else:
             words = f"The next {row} starts with a hop of {signed(hop)}, not {signed(stride)}."
-            frames.append(Frame(words, bad=marks, show=set_.key("c")))
+            frames.append(Frame(words, bad=marks, show=painter.key("c")))
     frames.append(Frame(marked_up(step.sentence)))
     along = "" if len(walk) == layout.numel else f", dims {outer} and {inner}"
-    plot = _plot(set_, walk, size, needed, tone, f"reading order{along}")
+    plot = _plot(painter, walk, size, needed, tone, f"reading order{along}")
     storage = labelled("storage", Block(markup, width, y + 36))
-    return Scene(set_.panel("a", seen), plot, storage, 40, frames)
+    return Scene(painter.panel("a", seen), plot, storage, 40, frames)
 
 
-def _plot(set_: Set, walk: list[int], size: int, needed: int, tone: str, across: str) -> Block:
+def _plot(
+    painter: Painter, walk: list[int], size: int, needed: int, tone: str, across: str
+) -> Block:
     """Position against reading order."""
     low, high = min(walk), max(*walk, needed)
     left, bottom = 24 + svg.text_width(str(high)), 26 + _PLOT_HEIGHT
@@ -112,6 +116,6 @@ def _plot(set_: Set, walk: list[int], size: int, needed: int, tone: str, across:
         ),
         f"<circle cx='{x1}' cy='{y1}' r='4' fill='{TONES['paper']}' stroke='{TONES[tone]}'/>",
         *lines,
-        f"<g data-k='{set_.key('p')}' fill='{TONES['ink']}'>{dots}</g>",
+        f"<g data-k='{painter.key('p')}' fill='{TONES['ink']}'>{dots}</g>",
     ]
     return Block("".join(parts), left + _PLOT_WIDTH, bottom + 19)

@@ -33,7 +33,7 @@ class Scene(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Set:
+class Painter:
     """Draws a scene's parts. Their keys are `a` and `b` for grids, `s` and `t` for strips."""
 
     prefix: str
@@ -77,38 +77,44 @@ def read_slots(seen: Seen, *others: int) -> list[Cell]:
     return [Cell(label, fill * (at in read)) for at, (label, fill) in enumerate(seen.slots)]
 
 
-def view_scene(set_: Set, source: Seen, result: Seen | None, caption: str, walks: bool) -> Scene:
+def view_scene(
+    painter: Painter, source: Seen, result: Seen | None, caption: str, walks: bool
+) -> Scene:
     """The last of the two tensors has its path drawn and, if `walks`, played."""
     seen, part = (result, "b") if result else (source, "a")
-    positions, strip = seen.positions, set_.strip("s", read_slots(seen))
+    positions, strip = seen.positions, painter.strip("s", read_slots(seen))
     floor = strip.block.height
-    arcs = draw_arcs(positions, ["muted"] * len(positions[1:]), set_.key("h"), set_.pitch, floor)
+    arcs = draw_arcs(
+        positions, ["muted"] * len(positions[1:]), painter.key("h"), painter.pitch, floor
+    )
     frames = [Frame(marked_up(caption))]
     for at, position in enumerate(positions if walks else []):
         hop = f"a hop of {position - positions[at - 1]:+}" if at else "the offset"
         words = f"Index `{seen.layout.index_at(at)}` reads slot {position}: {hop}."
-        lit = [set_.key(part, at), set_.key("s", position), set_.key("h", at - 1)]
+        lit = [painter.key(part, at), painter.key("s", position), painter.key("h", at - 1)]
         frames.append(Frame(marked_up(words), lit=" ".join(lit[: 2 + (at > 0)])))
     storage = Block(strip.block.markup + arcs.markup, strip.block.width, floor + arcs.below)
-    right = set_.panel("b", result) if result else NOTHING
-    return Scene(set_.panel("a", source), right, labelled("storage", storage), arcs.above, frames)
+    right = painter.panel("b", result) if result else NOTHING
+    return Scene(
+        painter.panel("a", source), right, labelled("storage", storage), arcs.above, frames
+    )
 
 
-def copy_scene(set_: Set, step: Step, result: Seen) -> Scene:
+def copy_scene(painter: Painter, step: Step, result: Seen) -> Scene:
     """The old storages over the new one, with a line for each value whose source is known."""
     olds = []
     for at, seen in enumerate(step.sources):  # one for each storage, which operands can share
         copied = (start for source, start in step.moves.values() if source == at)
-        olds.append(set_.strip(f"s{at or ''}", read_slots(seen, *copied)))
+        olds.append(painter.strip(f"s{at or ''}", read_slots(seen, *copied)))
     lefts = [0, *accumulate(old.block.width + BETWEEN for old in olds)]
-    upper, new = svg.flow([old.block for old in olds], BETWEEN, 0), set_.strip("t", result.slots)
+    upper, new = svg.flow([old.block for old in olds], BETWEEN, 0), painter.strip("t", result.slots)
     links, frames = [], []
     for count, (to, (source, start)) in enumerate(step.moves.items()):
         label, fill = result.slots[to]
         links.append(link(lefts[source] + olds[source].x(start), new.x(to), upper.height, fill))
-        old, slot = set_.key(f"s{source or ''}", start), set_.key("t", to)
-        line, cells = set_.key("l", count), set_.readers("b", result, to)
-        read = set_.readers("a", step.sources[0], start) if source == 0 else []
+        old, slot = painter.key(f"s{source or ''}", start), painter.key("t", to)
+        line, cells = painter.key("l", count), painter.readers("b", result, to)
+        read = painter.readers("a", step.sources[0], start) if source == 0 else []
         words = f"{count + 1} of {len(step.moves)}: old slot {start} is copied to new slot {to}."
         frames.append(
             Frame(
@@ -121,13 +127,15 @@ def copy_scene(set_: Set, step: Step, result: Seen) -> Scene:
         )
     if frames:
         filled = " ".join(frame.paint[0][0] for frame in frames)
-        hide = set_.key("l", *range(len(links)))
+        hide = painter.key("l", *range(len(links)))
         frames.insert(
             0, Frame("Torch allocates a new storage.", hide=hide, paint=[(filled, "", "")])
         )
-    storage = two_rows(set_, ("old", "new"), upper, new.block, links)
+    storage = two_rows(painter, ("old", "new"), upper, new.block, links)
     frames.append(Frame(marked_up(step.sentence)))
-    return Scene(set_.panel("a", step.sources[0]), set_.panel("b", result), storage, 0, frames)
+    return Scene(
+        painter.panel("a", step.sources[0]), painter.panel("b", result), storage, 0, frames
+    )
 
 
 def link(start: float, end: float, top: float, fill: str) -> str:
@@ -139,8 +147,8 @@ def link(start: float, end: float, top: float, fill: str) -> str:
 
 
 def two_rows(
-    set_: Set, words: tuple[str, str], upper: Block, lower: Block, links: Sequence[str]
+    painter: Painter, words: tuple[str, str], upper: Block, lower: Block, links: Sequence[str]
 ) -> Block:
     rows = svg.stack([labelled(words[0], upper), labelled(words[1], lower)], DROP if links else 8)
-    trail = Block(f"<g data-k='{set_.key('l')}' class='trail'>{''.join(links)}</g>", 0, 0)
+    trail = Block(f"<g data-k='{painter.key('l')}' class='trail'>{''.join(links)}</g>", 0, 0)
     return rows._replace(markup=trail.at(GUTTER, 0) + rows.markup)

@@ -13,9 +13,9 @@ from ...core.trace import Call, Op, Value
 from ...core.wording import counted, format_bytes, why_no_view
 from ..cells import Cell
 from ..labels import value_labels
-from ..naming import Color, Dims, checked, slot_colours
+from ..options import Color, Dims, checked, slot_colours
 from ..palette import GREY, ramp
-from .contents import MOST_SLOTS, Contents, Take, key_of
+from .camera import MOST_SLOTS, Contents, Take, key_of
 
 Place = tuple[object, int, Any]  # a storage for the whole run, in which keys can be used again
 

@@ -5,13 +5,13 @@ from .. import svg
 from ..arcs import arc
 from ..palette import GREY, kind_colour
 from ..picture import Frame
-from .scenes import DROP, NOTHING, Scene, Set, link, two_rows
+from .scenes import DROP, NOTHING, Painter, Scene, link, two_rows
 from .steps import Seen, Step, changed, spoiled
 
 _WRITTEN = kind_colour(0, 2)
 
 
-def write_scene(set_: Set, step: Step, after: Seen) -> Scene:
+def write_scene(painter: Painter, step: Step, after: Seen) -> Scene:
     before, owner = step.sources
     written, wrong = sorted({*changed(before, after), *step.moves}), spoiled(step, after)
     starts = {to: start for to, (_, start) in step.moves.items()}
@@ -32,24 +32,24 @@ def write_scene(set_: Set, step: Step, after: Seen) -> Scene:
     shares = len(owner.values) == len(fills) and not step.is_lost
     before, after = before.filled(old_fills), after.filled(fills)
     owner = owner.filled(fills if shares else [GREY] * len(owner.values))
-    upper = set_.strip("s", (owner if step.is_lost else before).slots)
-    lower, top = set_.strip("t", after.slots), upper.block.height
+    upper = painter.strip("s", (owner if step.is_lost else before).slots)
+    lower, top = painter.strip("t", after.slots), upper.block.height
 
     links: list[str] = []
     frames, unwritten = [], []
     old_labels = {at: slot.label for at, slot in enumerate(before.slots)}
     for to in written:
-        slot, (label, fill) = set_.key("t", to), after.slots[to]
-        targets = set_.readers("b", after, to)
-        keys = " ".join([slot, *targets, *(set_.readers("a", owner, to) if shares else [])])
+        slot, (label, fill) = painter.key("t", to), after.slots[to]
+        targets = painter.readers("b", after, to)
+        keys = " ".join([slot, *targets, *(painter.readers("a", owner, to) if shares else [])])
         unwritten.append((keys, old_labels.get(to, ""), old_fills[to]))  # `out=` can add slots
         words = f"Slot {to} becomes {label}."
         if len(targets) > 1:
             words += f" {len(targets)} indices of the target share it."
         frame = Frame(marked_up(words), lit=keys, paint=[(keys, label, fill)])
         if to in starts and not step.is_lost:
-            start, line = starts[to], set_.key("l", len(links))
-            source = set_.key("t" if to in reread else "s", start)
+            start, line = starts[to], painter.key("l", len(links))
+            source = painter.key("t" if to in reread else "s", start)
             words = f"Slot {to} should get {old_labels[start]} from slot {start}, "
             if to in reread:
                 words += f"but that slot has already been overwritten with {label}."
@@ -64,12 +64,12 @@ def write_scene(set_: Set, step: Step, after: Seen) -> Scene:
                 marked_up(words), lit, bad, line, paint=frame.paint, move=[(source, slot)]
             )
         frames.append(frame)
-    opening = Frame("Before the write.", hide=set_.key("l", *range(len(links))), paint=unwritten)
+    opening = Frame("Before the write.", hide=painter.key("l", *range(len(links))), paint=unwritten)
     rows = ("original", "copy") if step.is_lost else ("before", "after")
     return Scene(
-        set_.panel("a", owner),
-        NOTHING if owner.value is after.value else set_.panel("b", after),
-        two_rows(set_, rows, upper.block, lower.block, links),
+        painter.panel("a", owner),
+        NOTHING if owner.value is after.value else painter.panel("b", after),
+        two_rows(painter, rows, upper.block, lower.block, links),
         0,
         [opening, *frames, Frame(marked_up(step.sentence))],
     )

@@ -42,12 +42,12 @@ class Watcher:
         if self.failure:
             return
         try:
-            trace = self._profiler.stop()
-            self._findings.add(trace)
-            if restart and trace.open_operation:
+            piece = self._profiler.stop()
+            self._findings.add(piece)
+            if restart and piece.open_operation:
                 # As it ended, it would write to the old profiler's freed memory.
                 raise RuntimeError(
-                    f"find_copies stopped early, in Python code that {trace.open_operation} had "
+                    f"find_copies stopped early, in Python code that {piece.open_operation} had "
                     "called, where it cannot read a long recording and go on. The report holds "
                     "the copies up to there: watch a shorter block, such as one step"
                 )

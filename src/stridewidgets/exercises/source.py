@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..core.sites import holds
+
 
 def definition_of(function: Callable[..., Any]) -> ast.Lambda | ast.FunctionDef | None:
     """The `def` or `lambda` that made a function, or None if its source is not on record."""
@@ -21,7 +23,7 @@ def definition_of(function: Callable[..., Any]) -> ast.Lambda | ast.FunctionDef 
         if isinstance(node, ast.Lambda | ast.FunctionDef)
         and getattr(node, "name", "<lambda>") == code.co_name
         and starts
-        and all(_holds(node, line, column or 0) for line, column in starts)
+        and all(holds(node, line, column) for line, column in starts)
     ]
     return holders[-1] if holders else None
 
@@ -35,8 +37,3 @@ def as_def(function: Callable[..., Any], name: str) -> str:
     parameters = ", ".join(inspect.signature(function).parameters)
     lines = "\n".join(map(ast.unparse, body)).splitlines()
     return "\n    ".join([f"def {name}({parameters}):", *lines])
-
-
-def _holds(node: ast.Lambda | ast.FunctionDef, line: int, column: int) -> bool:
-    end = node.end_lineno or 0, node.end_col_offset or 0
-    return (node.lineno, node.col_offset) <= (line, column) <= end

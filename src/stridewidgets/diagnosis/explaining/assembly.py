@@ -14,7 +14,6 @@ from ...core.wording import counted, format_bytes, kind_of
 from . import advice
 from .autograd_errors import why_no_grad
 from .errors import diagnose
-from .evidence import Failure, Level
 from .hazards import find_hazards
 from .origins import blame, origin_of_break
 from .outline import MOST_ROWS, list_steps, outline
@@ -22,6 +21,7 @@ from .render import Row
 from .results import Explanation, Finding, Fix, Hazard
 from .shared_slots import repeated_index
 from .steps import forced_copies, step_of, where
+from .tracebacks import Failure, Level
 
 MOST_TOPICS = 3  # hazards, or costly steps, that are spelled out
 _NO_GRAD = "The .grad attribute of a Tensor that is not a leaf"

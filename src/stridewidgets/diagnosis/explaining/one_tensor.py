@@ -14,7 +14,7 @@ from .render import Row
 from .results import Explanation
 
 
-def portray(tensor: Array, name: str) -> Explanation:
+def explain_tensor(tensor: Array, name: str) -> Explanation:
     snapshot = Snapshot.of(tensor)
     snapshot.require_in_storage()
     layout, is_array = snapshot.layout, not isinstance(tensor, torch.Tensor)

@@ -49,6 +49,7 @@ def fresh_names():
         ("x.mul_(2).t().view(-1)", "x.mul_(2).t().reshape(-1)"),
         ("x.chunk(2, 1)[1].view(\n    -1,\n)", "x.chunk(2, 1)[1].reshape(\n    -1,\n)"),
         ("y = t.view(-1)\nreturn model(y)", "y = t.reshape(-1)\nreturn model(y)"),
+        ("torch.cat([F.gelu(t.view(-1))])", "torch.cat([F.gelu(t.reshape(-1))])"),
         ("t.view(-1).sum().mul_(2)", "t.reshape(-1).sum().mul_(2)"),
         ("new[1:].copy_(new[:-1])", "new[1:].copy_(new[:-1].clone())"),
         ("new[1:] += new[:-1]", "new[1:] += new[:-1].clone()"),
@@ -79,6 +80,15 @@ def test_a_fix_is_the_smallest_edit_of_the_users_text(how, code, meant):
         "model.flat = t.view(-1)",
         "def flat(a):\n    return a.view(-1)\nflat(t).zero_()",
         "torch.from_numpy(array[::-1]).mul_(2)",
+        "nn.init.normal_(tensor=t.view(-1))",
+        "torch.distributed.all_reduce(t.view(-1))",
+        "torch.distributed.scatter(t.view(-1))",
+        "torch.optim.SGD([t.view(-1)])",
+        "t.view(-1).numpy().fill(1)",
+        "flat = t.view(-1)\nreturn flat.data_ptr()",
+        "setattr(model, 'flat', t.view(-1))",
+        "[pair.zero_() for pair in t.view(-1, 2)]",
+        "def flats():\n    yield t.view(-1)\nfor flat in flats():\n    flat.zero_()",
     ],
 )
 def test_no_copy_is_offered_for_a_view_that_may_be_written_to(how, code):
@@ -107,6 +117,7 @@ def test_no_copy_is_offered_for_a_view_that_may_be_written_to(how, code):
         ("draw_on(t.numpy())", "np.ascontiguousarray"),
         ("save({'w': x.t()})", "is not contiguous: dense, reordered"),
         ("torch.view_as_complex(t[:, :2])", "t[:, :2] is not contiguous"),
+        ("torch.view_as_complex(new.view(4, 3)[:, :2])", "is not contiguous: gaps"),
         ("assert t.is_contiguous()", "t is not contiguous"),
         ("if not x[:, ::2].is_contiguous():\n    raise ValueError('no')", "x[:, ::2] is not"),
         ("w[:, ::2] = 1", "a view of w, a leaf"),
@@ -137,6 +148,20 @@ def test_the_write_that_spoiled_a_saved_tensor_is_the_culprit(code, saver, write
     explanation = explained(code, fresh_names())
     assert explanation.culprit.call == write and f"{saver} saved y" in words(explanation)
     assert "Only a recorded run can name the write" in words(caught(code, fresh_names()))
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("save({'w': x.t()})", "began at x.t()."),
+        ("nn.GRU(2, 3, batch_first=True)(x.view(2, 3, 2))[0].view(-1)", "began at transpose"),
+        ("p = nn.Parameter(t)\n(p * p).sum().backward()\np.grad.view(-1)", "of its parameter"),
+        ("torch.from_numpy(array.T).view(-1)", "the array in torch.from_numpy(array.T)"),
+    ],
+)
+def test_strides_that_the_run_made_are_not_said_to_be_older(code, said):
+    text = words(explained(code, fresh_names()))
+    assert said in text and "before this code" not in text
 
 
 def test_a_saved_view_is_called_a_view():

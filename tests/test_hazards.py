@@ -258,6 +258,12 @@ def test_planted_reshape_mistakes_are_hazards_and_what_was_meant_is_not():
     assert len(missed) <= 0.2 * len(PLANTED)
 
 
+def test_a_scramble_in_two_steps_does_not_pass_an_old_shape_off_as_the_present_one():
+    said = words(explained("y = x + 1\ny = y.flatten()\nreturn y.view(4, 3)", fresh_names()))
+    assert "y had shape (3, 4) before" in said and "permute(1, 0) in place of the reshapes" in said
+    assert "x has shape (3, 4)" in words(explained("x.clone().view(4, 3)", fresh_names()))
+
+
 def test_a_scramble_is_told_in_the_users_names():
     names = {"x": torch.zeros(8, 2, 16), "layer": nn.Linear(16, 16)}
     code = "layer(x.transpose(0, 1)).view(2, 4, 8, 4)"

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from ...core.arrays import ARRAYS, Array
@@ -27,7 +27,8 @@ def explain(
     >>> explanation.outcome, explanation.culprit.call, explanation.fixes[0].code
     ('error', 'x.t()', 'x.t().reshape(-1)')
     """
-    if dims is not None and not (isinstance(dims, Mapping) and callable(subject)):
+    are_names = isinstance(dims, Mapping) and all(isinstance(v, Sequence) for v in dims.values())
+    if dims is not None and not (are_names and callable(subject)):
         raise TypeError(
             "dims names the variables of a function: "
             'write explain(lambda: f(x), dims={"x": "batch token feature"})'

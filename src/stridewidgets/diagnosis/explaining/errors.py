@@ -209,5 +209,6 @@ _RULES: dict[str, Callable[[Failure], Finding | None]] = {
     "leaf Variable that requires grad": autograd_errors.write_to_leaf,
     "is a view and|view was created in no_grad": autograd_errors.write_to_guarded_view,
     "NoneType": autograd_errors.grad_is_none,
-    f"{_DEMANDS}|(is|c|C)_(contiguous|CONTIGUOUS)|with stride 1|Ptr<cv::UMat>": _needs_contiguous,
+    f"{_DEMANDS}|(is|c|C)_(contiguous|CONTIGUOUS)|Ptr<cv::UMat>": _needs_contiguous,
+    "with stride 1|stride divisible by 2": _needs_contiguous,
 }

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from types import BuiltinFunctionType
 from typing import Any
 
 import torch
@@ -15,13 +14,23 @@ from .evaluating import can_view
 from .tracebacks import Failure, Level
 
 _RETURNS_ITSELF = ("float", "double", "half", "bfloat16", "long", "int", "bool", "cpu", "cuda")
+_LETS_OUT = ("numpy", "data_ptr", "untyped_storage", "setattr")  # to writers that have no mark
+# Here a name says whether it writes. Elsewhere in torch, as for `all_reduce`, it does not.
+_OPERATIONS = (
+    "torch",
+    "torch._C._nn",
+    "torch._C._linalg",
+    "torch.functional",
+    "torch.nn.functional",
+)
+_LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def is_only_read(failure: Failure, value: Value | None) -> bool:
     """True only if no source that follows can write to the failed call's result or its input."""
     for level in failure.own[::-1]:
         node = level.site.node
-        if node is None:
+        if not isinstance(node, ast.expr):  # a `for`, say, that is taking from a generator
             return False
         if _is_used_up(node):
             return level is failure.own[-1] or not _may_write(level, node, failure, value)
@@ -37,7 +46,7 @@ def _is_used_up(node: ast.AST) -> bool:
             case ast.BinOp() | ast.Compare() | ast.UnaryOp():
                 return True
             case ast.Call(func=ast.Attribute(attr=name)) if above.func is node:
-                if name.endswith("_"):
+                if name.endswith("_") or name in _LETS_OUT:
                     return False
                 if hasattr(torch.ops.aten, name) and not can_view(name) and name != "type_as":
                     return name not in _RETURNS_ITSELF
@@ -63,7 +72,7 @@ def _may_write(level: Level, failed: Any, failure: Failure, value: Value | None)
         parts = (part for node in nodes for part in ast.walk(node))
         return any(part is failed or getattr(part, "id", "") in reached for part in parts)
 
-    later = [*_later(failed)]
+    later = [part for node in _later(failed) for part in (node, *getattr(node, "generators", ()))]
     for node in later * 2:  # twice, for a loop that writes above the line where it assigns
         match node:
             case ast.AugAssign(target) | ast.Subscript(target, ctx=ast.Store()) if reaches(target):
@@ -91,7 +100,7 @@ def _later(failed: Any) -> Iterator[ast.AST]:
     scope, own = scope_of(failed), {*ast.walk(failed)}
     start = failed.end_lineno, failed.end_col_offset
     for above in takewhile(lambda node: node is not scope, ancestors(failed)):
-        if isinstance(above, ast.For | ast.While | ast.Assign | ast.AugAssign | ast.ListComp):
+        if isinstance(above, _LOOPS | ast.Assign | ast.AugAssign):
             start = above.lineno, above.col_offset
     nodes: list[Any] = [node for node in ast.walk(scope) if hasattr(node, "lineno")]
     nodes.sort(key=lambda node: (node.lineno, node.col_offset))
@@ -100,23 +109,25 @@ def _later(failed: Any) -> Iterator[ast.AST]:
 
 def _only_reads(level: Level, call: ast.Call, reaches: Callable[..., bool]) -> bool:
     name = getattr(call.func, "attr", "") or getattr(call.func, "id", "")
-    if any(word.arg in ("out", "inplace") for word in call.keywords):
+    if name in _LETS_OUT or any(word.arg in ("out", "inplace") for word in call.keywords):
         return False
+    owner = level.read(getattr(call.func, "value", None))
     if name.endswith("_"):  # torch's mark of a write, to the receiver or the first argument
-        is_function = isinstance(level.read(getattr(call.func, "value", None)), type(torch) | None)
-        return not reaches(call.func, *call.args[: int(is_function)])
+        first = (call.args[:1] or call.keywords) if isinstance(owner, type(torch) | None) else ()
+        return not reaches(call.func, *first)
     callee = level.read(call.func)
     if isinstance(callee, torch.nn.Module):
         layers = [*callee.modules()]
-        return all(_is_torchs(type(m)) and not getattr(m, "inplace", False) for m in layers)
+        are_torchs = all(_module_of(type(layer)).startswith("torch.") for layer in layers)
+        return are_torchs and not any(getattr(layer, "inplace", False) for layer in layers)
     parameters = getattr(getattr(callee, "__code__", None), "co_varnames", ())
     if "inplace" in parameters[: len(call.args)]:
         return False
-    if isinstance(call.func, ast.Attribute) and hasattr(torch.Tensor, name):
+    is_method = isinstance(call.func, ast.Attribute) and not isinstance(owner, type(torch))
+    if (is_method and hasattr(torch.Tensor, name)) or _module_of(callee) in _OPERATIONS:
         return True
-    is_builtin = isinstance(callee, BuiltinFunctionType | type) and callee.__module__ == "builtins"
-    return is_builtin or _is_torchs(callee) or not reaches(*call.args, *call.keywords)
+    return _module_of(callee) == "builtins" or not reaches(*call.args, *call.keywords)
 
 
-def _is_torchs(thing: object) -> bool:
-    return (getattr(thing, "__module__", None) or "").partition(".")[0] == "torch"
+def _module_of(thing: object) -> str:
+    return getattr(thing, "__module__", None) or ""

@@ -117,12 +117,15 @@ def _scramble(op: Op, source: Value, dim: int, given: Mapping[Value, list[str]])
         "Split or merge neighbouring dimensions with `unflatten` or `flatten`, and move them with "
         "`permute` or `transpose`, one at a time."
     )
+    is_earlier = old != op.inputs[0].shape  # and its variable may have been assigned again
     if sorted(old) == sorted(new) and len({*old}) == len(old):
-        remedy = (
-            f"To move the dimensions into this order, use `permute{tuple(map(old.index, new))}`."
+        permute = (
+            f"`permute{tuple(map(old.index, new))}`" + " in place of the reshapes" * is_earlier
         )
+        remedy = f"To move the dimensions into this order, use {permute}."
+    has = f"had shape {old} before it was reshaped" if is_earlier else f"has shape {old}"
     return Finding(
-        f"{name_of(source, op.call)} has shape {old}. In the new shape {new}, dim {dim} holds "
+        f"{name_of(source, op.call)} {has}. In the new shape {new}, dim {dim} holds "
         f"pieces of {', '.join(first)} and {last}. A reshape moves no dimension: it cuts the same "
         "sequence of values afresh.",
         remedy,

@@ -15,9 +15,11 @@ def name_of(value: Value, call: Call | None = None) -> str:
     return f"a tensor in `{value.memory.name}`" if value.memory.name else "the tensor"
 
 
-def call_name(call: Call) -> str:
+def call_name(call: Call, operation: str = "") -> str:
     """The user's text for a call, with the operation too if a library made it."""
-    return f"`{call.text}`" if call.is_direct else f"`{call.name}` (inside `{call.text}`)"
+    if call.is_direct:
+        return f"`{call.text}`"
+    return f"`{operation or call.name}` (inside `{call.text}`)"
 
 
 def code_of(value: Value, call: Call | None = None) -> str:

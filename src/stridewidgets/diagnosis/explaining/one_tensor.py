@@ -40,6 +40,8 @@ def _traits(layout: Layout, name: str, is_array: bool) -> Iterator[str]:
     permute, view = ("transpose", "a view") if is_array else ("permute", "view")
     if layout.numel <= 1:
         return
+    if is_array:
+        yield "Strides here count elements. NumPy's `.strides` counts bytes."
     if layout.is_dense and not layout.is_contiguous:
         yield f"No gaps, only another order: `{name}.{permute}{layout.memory_order}` is contiguous."
     if layout.is_contiguous and layout.is_channels_last:

@@ -33,8 +33,14 @@ def origin_of_order(value: Value) -> Value:
 
 def blame(origin: Value, ops: Sequence[Op]) -> tuple[Call | None, str]:
     """The call that is responsible for an origin's strides, and a sentence that says so."""
-    op = origin.op
-    if op is None or op.name == "lift_fresh":
+    op, maker = origin.op, origin.memory.maker
+    if op and op.name == "lift_fresh":
+        return None, f"These are the strides of the array in {call_name(op.call)}."
+    if op is None and maker and maker.node is not None:
+        return None, "This is a gradient. A `.grad` takes the strides of its parameter."
+    if op is None and (maker or origin.memory.is_new is not False):
+        return None, "None of the recorded steps gave these strides."
+    if op is None:
         kind = kind_of(origin.layout).removeprefix("not contiguous: ")
         return None, f"{name_of(origin)} came with these strides ({kind}), from before this code."
     if op.node is not None and (forward := forward_of(op.node, ops)):
@@ -44,7 +50,7 @@ def blame(origin: Value, ops: Sequence[Op]) -> tuple[Call | None, str]:
         )
     if op.node is not None:
         return None, "This is a gradient. The steps after forward decide its layout."
-    return op.call, f"These strides began at {call_name(op.call)}."
+    return op.call, f"These strides began at {call_name(op.call, op.name)}."
 
 
 def forward_of(node: int, ops: Sequence[Op]) -> Op | None:

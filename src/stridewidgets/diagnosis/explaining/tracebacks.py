@@ -109,11 +109,17 @@ class Failure:
         for level in [*self.own[::-1], *([self.last] if self.last else [])]:
             for node, held in level.operands(level.tested):
                 if (value := self.ledger.value_of(held)) and is_wanted(value):
-                    return level.site.brief(node), value
+                    return level.site.brief(node), self._recorded(value)
         inside = self.last.frame if self.last else None
         kept = [*inside.f_locals.values()] if inside and inside.f_code.co_name != "<module>" else []
         unnamed = [*(self.op.inputs if self.op else ()), *map(self.ledger.value_of, held_in(kept))]
         return next((("", value) for value in unnamed if value and is_wanted(value)), None)
+
+    def _recorded(self, value: Value) -> Value:
+        """A view that was taken again from the source has no history, but the run's own has."""
+        made = (each for op in reversed(self.ops) for each in op.outputs)
+        is_unknown = not (value.op or value.name)
+        return next((each for each in made if is_unknown and each.slots == value.slots), value)
 
     def variable_for(self, value: Value) -> tuple[str, Any] | None:
         """The user's variable or parameter that lies in the same memory, with its code."""

@@ -15,6 +15,7 @@ from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from ...core.arrangements import Arrangement, contiguous
 from ...core.arrays import ARRAYS, held_in, read_strides
+from ...core.snapshots import Snapshot
 
 Values: TypeAlias = np.ndarray[Any, Any]
 
@@ -115,6 +116,8 @@ def values_of(thing: Any) -> Values:
         return np.array(thing)
     if thing.is_meta:
         return np.array(thing.shape)
+    if _is_plain(thing):
+        Snapshot.of(thing).require_in_storage()  # reading a freed storage would crash
     thing = thing.detach()
     if thing.is_nested:
         thing = torch.cat([part.flatten() for part in thing.unbind()])

@@ -1,3 +1,4 @@
+import atexit
 from itertools import product
 
 import psutil
@@ -31,6 +32,14 @@ def test_notebooks_run_side_by_side_but_a_timing_runs_alone(tmp_path, monkeypatc
     assert dict(running.run_all(notebooks)) == dict.fromkeys(notebooks)
     spans = [[eval(c.outputs[0].data["text/plain"]) for c in n.cells[1:]] for n in (timed, other)]
     assert all(a[1] <= b[0] or b[1] <= a[0] for a, b in product(*spans))
+
+
+def test_a_kernel_that_ends_as_it_starts_leaves_nothing_to_fail_at_exit(tmp_path, monkeypatch):
+    at_exit = set()
+    monkeypatch.setattr(atexit, "register", at_exit.add)
+    monkeypatch.setattr(atexit, "unregister", at_exit.discard)
+    ((_, error),) = running.run_all({tmp_path / "a.ipynb": notebook("1")}, PYTHONHOME="nowhere")
+    assert "died" in str(error) and "_Client" not in str(at_exit)
 
 
 def test_leaving_early_stops_every_kernel(tmp_path):

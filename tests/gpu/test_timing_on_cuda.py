@@ -42,7 +42,7 @@ def test_medians_agree_with_cuda_events(big, name):
         return KERNELS[name](big)
 
     ours, events = sw.compare({name: case}).medians[name], by_events(case)
-    print(f"{name}: compare {ours * 1e6:.1f} µs, events {events * 1e6:.1f} µs")
+    print(f"{name}: compare {ours * 1e6:.1f} us, events {events * 1e6:.1f} us")
     if events < 100e-6:
         pytest.skip("this kernel is too short here for the two clocks to be comparable")
     assert ours == pytest.approx(events, rel=0.1)

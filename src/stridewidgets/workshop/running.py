@@ -1,5 +1,6 @@
 """Read notebooks, and run them side by side, each in a fresh kernel in its own folder."""
 
+import atexit
 import logging
 import os
 import re
@@ -110,6 +111,8 @@ class _Client(NotebookClient):
             return RuntimeError(f"{self.path.name}: {error}")
         finally:
             self.seconds = time.perf_counter() - started
+            # nbclient leaves this behind if the kernel ends as it starts, and it fails at exit.
+            atexit.unregister(self._cleanup_kernel)
             # Told not to store this, nbclient fails on ipywidgets.interact.
             self.nb.metadata.pop("widgets", None)
         return None

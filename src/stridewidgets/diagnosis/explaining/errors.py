@@ -23,13 +23,8 @@ _DEMANDS = (
 
 def diagnose(failure: Failure) -> Finding | None:
     """None for an error that is not about layout."""
-    last = failure.last
-    # A bare `assert x.is_contiguous()` has no message, so its condition speaks for it.
-    tested = last.tested if last else None
-    condition = last.site.brief(tested) if last and tested and tested is not last.site.whole else ""
-    clue = failure.message + condition
     for pattern, rule in _RULES.items():
-        if re.search(pattern, clue) and (finding := rule(failure)):
+        if re.search(pattern, failure.clue) and (finding := rule(failure)):
             return finding
     return None
 
@@ -109,12 +104,14 @@ def _write_to_expanded(failure: Failure) -> Finding:
 
 
 def _write_over_source(failure: Failure) -> Finding:
-    op, last = failure.op, failure.last
-    nbytes = op.moved.nbytes if op and op.moved else None
-    fix = last and last.site.owner == "user" and fixes.clone_source(last.site, nbytes)
+    last, target = failure.last, failure.subject
+    held = last.read(fixes.only_source(last.site)) if last and last.site.owner == "user" else None
+    source = failure.ledger.value_of(held)
+    overlaps = source and target and source.memory is target[1].memory  # else an index does
+    fix = fixes.clone_source(last.site, source.nbytes) if last and source and overlaps else None
     return Finding(
         "source and target overlap, so a slot could be overwritten before it is read",
-        fix or "Clone the source before the write.",
+        fix or "Before the write, clone whichever source, index or mask lies in the target.",
     )
 
 
@@ -153,6 +150,8 @@ def _read_only(failure: Failure) -> Finding | None:
 
 
 def _needs_contiguous(failure: Failure) -> Finding | None:
+    if re.search("(?i)channels.?last", failure.clue):  # it may want that order, and not this one
+        return None
     found = failure.find(lambda value: not value.layout.is_contiguous)
     if not found:
         remedy = "Pass `tensor.contiguous()`, or `np.ascontiguousarray(array)`."
@@ -204,7 +203,7 @@ _RULES: dict[str, Callable[[Failure], Finding | None]] = {
     "input tensor and the written-to tensor": _write_over_source,
     "numpy array is negative": _negative_stride,
     "step must be greater than zero": _negative_step,
-    "read-only": _read_only,
+    "(array|destination) is read-only": _read_only,
     "modified by an inplace operation": autograd_errors.saved_then_changed,
     "leaf Variable that requires grad": autograd_errors.write_to_leaf,
     "is a view and|view was created in no_grad": autograd_errors.write_to_guarded_view,

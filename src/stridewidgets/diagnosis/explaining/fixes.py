@@ -35,8 +35,8 @@ def copy_array(failure: Failure, code: str, array: Value) -> Fix | None:
     return _edit(site, node, f"{site.quote(node)}.copy()", array.nbytes, note)
 
 
-def clone_source(site: Site, nbytes: int | None) -> Fix | None:
-    """For a write that has one source."""
+def only_source(site: Site) -> ast.expr | None:
+    """What a write takes its values from, if that is one thing."""
     match site.whole:
         case ast.Call(args=[source], keywords=[]) if site.calls_method:
             pass
@@ -44,7 +44,11 @@ def clone_source(site: Site, nbytes: int | None) -> Fix | None:
             pass
         case _:
             return None
-    if not isinstance(source, ATOMS):
+    return source if isinstance(source, ATOMS) else None
+
+
+def clone_source(site: Site, nbytes: int) -> Fix | None:
+    if not (source := only_source(site)):
         return None
     note = "the source is read whole before the first slot is written"
     return _edit(site, source, f"{site.quote(source)}.clone()", nbytes, note)
@@ -60,7 +64,10 @@ def write_to_original(copy: Op, write: Op) -> Fix | None:
             pass
         case _:
             return None
-    is_whole = copy.call.user and copy.call.user.node is copier and copy.call.source is original
+    maker = copy.call.user
+    is_whole = (
+        maker and maker.node is copier and maker.calls_method and copy.call.source is original
+    )
     is_last = isinstance(getattr(site.node, "parent", None), ast.Expr | ast.Lambda | ast.Return)
     is_plain = is_whole and is_last and write.targets[0].nbytes == original.nbytes
     is_tracked = write.sequence != copy.sequence  # autograd may refuse a write to the original
@@ -82,6 +89,7 @@ def write_to_original(copy: Op, write: Op) -> Fix | None:
         len(sources) != 1
         or not isinstance(sources[0], ATOMS)
         or not isinstance(site.node, ast.Call)
+        or site.node.keywords
     ):
         return None
     code = f"{text}.copy_({site.quote(sources[0])}.reshape({text}.shape))"

@@ -36,7 +36,9 @@ def lost_writes(trace: Trace, writes: list[Op]) -> Iterator[Finding]:
         is_noticed = _outlives(original) or last_read.get(original.memory, -1) > write.number
         is_read = last_read.get(target.memory, -1) > write.number
         in_library = copy.call.user is write.call.user and not write.call.is_direct
-        if is_noticed and not (is_read or in_library or _is_handed_on(copy, write, trace)):
+        if is_noticed and not (
+            is_read or in_library or _is_handed_on(copy, original, write, trace)
+        ):
             name = name_of(original, first.call)
             fix = fixes.write_to_original(copy, write) if first is copy and not earlier else None
             yield Finding(
@@ -73,7 +75,7 @@ def _variable(op: Op) -> str:
     return ""
 
 
-def _is_handed_on(copy: Op, write: Op, trace: Trace) -> bool:
+def _is_handed_on(copy: Op, original: Value, write: Op, trace: Trace) -> bool:
     """Was the changed copy the point of the code, and not a route to the original?"""
     target, site, name = write.targets[0], write.call.user, _variable(copy)
     if site and site.whole and _is_used_after(site, name):
@@ -81,7 +83,8 @@ def _is_handed_on(copy: Op, write: Op, trace: Trace) -> bool:
     if target.block.owner() is None:
         return False
     computes = write.primitive.is_pointwise and write.source is target
-    if computes and (copy.name == "_to_copy" or write.call.site.owner != "user"):
+    converts = copy.name == "_to_copy" or copy.outputs[0].dtype != original.dtype
+    if computes and (converts or write.call.site.owner != "user"):
         return True  # as in image.float().div_(255), or relu(..., inplace=True)
     if site and site.code.co_name == "<module>" and name:
         return False  # a cell's variables all outlive it, wanted or not

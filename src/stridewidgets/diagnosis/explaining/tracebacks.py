@@ -78,6 +78,13 @@ class Failure:
         return None
 
     @cached_property
+    def clue(self) -> str:
+        """The message. A bare `assert x.is_contiguous()` has none, so its condition is added."""
+        last, tested = self.last, self.last.tested if self.last else None
+        is_condition = last and tested is not last.site.whole
+        return self.message + (last.site.quote(tested) if last and tested and is_condition else "")
+
+    @cached_property
     def subject(self) -> tuple[str, Value] | None:
         """The tensor that the failed call worked on or wrote to, with the code for it."""
         node, op = self.last and self.last.site.subject, self.op

@@ -409,3 +409,11 @@ def test_no_remedy_deletes_a_clone_that_is_written_to():
     remedies = [copy.remedy for copy in report.copies]
     assert "drop the clone if neither tensor is written to afterwards" in remedies
     assert not [remedy for remedy in remedies if "delete" in remedy or "transpose" in remedy]
+
+
+def test_a_copy_forced_by_an_expand_on_its_own_line_blames_no_earlier_view():
+    keys = torch.ones(2, 4, 12)
+    with find_copies() as report:
+        part = keys[..., :6]
+        part.unsqueeze(1).expand(2, 3, 4, 6).flatten(0, 1)
+    assert [copy.origins for copy in report.copies] == [()]

@@ -41,6 +41,8 @@ class Views:
             return ()
         if makers[-1][0].line == line:  # as in x.t().contiguous(), which needs no other culprit
             makers = makers[-1:]
+            if makers[0][0].operation == "expand":  # its stride of 0 forces the copy by itself
+                return ()
         views = (view for last, earlier in makers for view in (*earlier, last))
         return tuple(dict.fromkeys(view for view in views if view.line != line))[-_MOST_VIEWS:]
 

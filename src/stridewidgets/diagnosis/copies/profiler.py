@@ -43,6 +43,9 @@ def may_restart() -> bool:
     """False in the known places where an operation is in progress while Python runs."""
     if _CUDA.is_initialized() and _CUDA.is_current_stream_capturing():
         return False
+    # A custom Function turns this off for its forward, which on torch 2.16 leaves no other sign.
+    if not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()):
+        return False
     return not any(
         _CALLS_BACK.match(str(frame.f_globals.get("__name__")))
         or frame.f_code.co_name == "__torch_dispatch__"

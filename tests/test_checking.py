@@ -8,11 +8,11 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from stridewidgets.core.outputs import PNG, SVG, WIDGET_VIEW
 from stridewidgets.workshop.checking.links import broken_links
 from stridewidgets.workshop.checking.rules import faults, is_compared
 from stridewidgets.workshop.cli import main
 from stridewidgets.workshop.running import read
-from stridewidgets.workshop.saving import PNG, SVG, WIDGET_VIEW
 
 
 def write(path, *cells, **metadata):

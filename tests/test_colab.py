@@ -13,11 +13,10 @@ from browser import PATIENCE, expect_walk_to_play, serve
 from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect
 
-from stridewidgets.core.outputs import OURS
+from stridewidgets.core.outputs import OURS, SVG, WIDGET_VIEW
 from stridewidgets.workshop import running
 from stridewidgets.workshop.cells import cell_name
 from stridewidgets.workshop.course import lessons
-from stridewidgets.workshop.saving import SVG, WIDGET_VIEW
 
 ROOT = Path(__file__).resolve().parents[1]
 IMPORTS = "import torch, stridewidgets as sw\nx = torch.arange(6).view(2, 3)"

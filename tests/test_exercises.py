@@ -376,3 +376,14 @@ def test_feedback_survives_an_untrusted_notebook(lab):
     out = lab.reopen().output(1)
     expect(out.get_by_text("Not yet.")).to_have_count(1)
     assert out.get_by_role("img").evaluate("image => image.decode().then(() => image.width)") > 200
+
+
+def test_each_miss_links_to_its_own_lesson():
+    sections = {"a": "01-x.ipynb", "b": "12-y.ipynb", "c": "01-x.ipynb#Gaps"}
+    exercise = own(dict.fromkeys(sections, 1), sections=sections)
+    html = exercise.check(dict.fromkeys(sections, 0))._repr_html_()
+    assert re.findall('<a href="(.*?)">(.*?)</a>', html) == [
+        ("01-x.ipynb", "lesson 1"),
+        ("12-y.ipynb", "lesson 12"),
+        ("01-x.ipynb#Gaps", "&quot;Gaps&quot; in lesson 1"),
+    ]

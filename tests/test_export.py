@@ -202,3 +202,12 @@ def test_notebook_only_cells_are_in_the_download_and_off_the_page(source):
     notebook = nbformat.reads(content(link["href"]).decode(), 4)
     nbformat.validate(notebook)
     assert notebook.cells == nbformat.read(source / "0-a.ipynb", 4).cells
+
+
+def test_code_that_is_collapsed_in_jupyter_is_folded(tmp_path):
+    collapsed = new_code_cell("1 + 1", metadata={"jupyter": {"source_hidden": True}})
+    write(tmp_path / "0-a.ipynb", "# A", collapsed, "2 + 2")
+    assert export(tmp_path) == 0
+    page = parsed(tmp_path / "site" / "0-a.html")
+    assert [code.get_text() for code in page.select("details:not([open]) pre")] == ["1 + 1\n"]
+    assert [output.get_text() for output in page.select(".cell > .output")] == ["2", "4"]

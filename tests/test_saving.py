@@ -12,10 +12,10 @@ from PIL import Image
 from playwright.sync_api import expect
 from traitlets.config import Config
 
-from stridewidgets.core.outputs import LATEST, OURS
+from stridewidgets.core.outputs import LATEST, OURS, PNG, SVG, WIDGET_VIEW
 from stridewidgets.workshop.course import START
 from stridewidgets.workshop.running import read
-from stridewidgets.workshop.saving import PNG, SVG, WIDGET_VIEW, before_save
+from stridewidgets.workshop.saving import before_save
 
 VIEW = {WIDGET_VIEW: {"model_id": "0", "version_major": 2, "version_minor": 0}}
 

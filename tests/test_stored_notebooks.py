@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from stridewidgets.core.outputs import PNG
 from stridewidgets.workshop.course import SOURCE, START, lessons
 from stridewidgets.workshop.running import read
-from stridewidgets.workshop.saving import PNG
 
 
 @pytest.mark.parametrize("path", lessons(), ids=lambda path: path.stem)

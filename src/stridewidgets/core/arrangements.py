@@ -27,7 +27,9 @@ class Arrangement:
     index: tuple[int | slice | EllipsisType, ...] = ()
 
     def view(self, room: torch.Tensor) -> torch.Tensor:
-        return room.permute(self.order) if self.order else room[self.index] if self.index else room
+        if self.order:
+            return room.permute(self.order)
+        return room[self.index] if self.index else room
 
     def code(self, name: str) -> str:
         """An expression that gives the values of the tensor `name` this layout."""

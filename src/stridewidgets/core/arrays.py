@@ -53,7 +53,7 @@ def memory_of(tensor: Array) -> tuple[Any, int, int]:
             base = getattr(base, "base", None)
         if not isinstance(base, ARRAYS):
             low, high = byte_bounds(owner)
-            return owner, low, (high - low) * (owner.size > 0)
+            return owner, low, high - low if owner.size else 0
         owner = base
     storage = owner.untyped_storage()
     return storage, storage.data_ptr(), storage.nbytes()

@@ -91,8 +91,7 @@ def in_reading_order(layouts: Sequence[Layout]) -> list[Layout]:
     for layout in layouts:
         leaders = (one for one in layouts if one.shape == layout.shape and not one.broadcast_dims)
         order = next(leaders, Layout.row_major(layout.shape)).memory_order
-        shape, strides = ([row[dim] for dim in order] for row in (layout.shape, layout.strides))
-        permuted.append(Layout(shape, strides, layout.offset))
+        permuted.append(layout.permuted(order))
     return permuted
 
 

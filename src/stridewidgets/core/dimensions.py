@@ -5,6 +5,15 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from .layout import Layout
+from .wording import listed
+
+
+def given_names(dims: object) -> list[str]:
+    """The user's names for dimensions, from one string or a sequence of them."""
+    words = dims.replace(",", " ").split() if isinstance(dims, str) else dims
+    if not isinstance(words, Sequence) or not all(isinstance(word, str) for word in words):
+        raise TypeError(f'dims must be names, such as "row column"; got {dims!r}')
+    return list(words)
 
 
 def names_of(first: Layout, names: Sequence[str], other: Layout) -> list[str]:
@@ -27,14 +36,17 @@ def names_of(first: Layout, names: Sequence[str], other: Layout) -> list[str]:
         if not found:  # it never moves, so only an unchanged stride can tie it to a name
             same = [d for d in spare if first.strides[d] == stride and size in (1, first.shape[d])]
             same.sort(key=lambda dim: first.shape[dim] != size)
-            spare = [dim for dim in spare if dim not in same[:1]]
-            named.append(names[same[0]] if same else "repeats" if size > 1 and not stride else "")
+            if same:
+                spare.remove(same[0])
+                named.append(names[same[0]])
+            else:
+                named.append("repeats" if size > 1 and not stride else "")
         elif len(found) == 1:
             named.append(words[0] if alone else f"part of {words[0]}")
         elif alone and size == prod(first.shape[dim] for dim in found):
             named.append("*".join(words))
         else:
-            named.append(f"pieces of {', '.join(words[:-1])} and {words[-1]}")
+            named.append(f"pieces of {listed(words)}")
     return named
 
 
@@ -54,7 +66,7 @@ def sources_of(first: Layout, other: Layout, dim: int) -> list[int]:
 
 def nested_dims(layout: Layout) -> list[int] | None:
     """The dimensions that move, outermost first. None if the entries of one overlap or mingle."""
-    dims = [dim for dim in layout.memory_order if layout.shape[dim] > 1 and layout.strides[dim]]
+    dims = [dim for dim in layout.stored_order if layout.strides[dim]]
     spans = spans_of(layout, dims)
     nest = all(abs(layout.strides[dim]) >= span for dim, span in zip(dims, spans[1:], strict=True))
     return dims if nest else None

@@ -67,9 +67,14 @@ class Line:
         return cls.read(code.co_filename, lineno)
 
 
+def running_shell() -> Any:
+    """IPython's shell, or None. Asking does not import IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def _timed_source(code: CodeType) -> tuple[int, str, int] | None:
     """A cell's number and text, and where this code starts in it. IPython keeps no such record."""
-    shell = sys.modules["IPython"].get_ipython()
+    shell = running_shell()
     for number, typed in reversed([*enumerate(shell.history_manager.input_hist_raw)]):
         parts = [*_TIMED.finditer(typed)]
         if code.co_name == "<module>":  # not a function, so it is in the cell that is running
@@ -89,7 +94,7 @@ def _defines(outer: CodeType, code: CodeType) -> bool:
 
 def _cell_of(filename: str) -> tuple[str, int] | None:
     """The notebook cell compiled under this name, and how many of its first lines IPython cut."""
-    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    shell = running_shell()
     entry: Any = linecache.cache.get(filename, ())
     if not (shell and len(entry) == 4 and owner_of(filename) == "user"):
         return None

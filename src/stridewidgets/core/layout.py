@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .arrays import Array, read_strides
 
@@ -99,10 +99,10 @@ class Layout:
             position += entry % size * stride
         return position
 
-    def positions(self, entries: Sequence[Sequence[int]]) -> list[int]:
-        """The position of every combination of these entries (a list a dimension), in order."""
+    def positions(self, entries: Sequence[Sequence[int]] = ()) -> list[int]:
+        """The position of every index, in order; or of those made of `entries`, a list a dim."""
         found = [self.offset]
-        for along, stride in zip(entries, self.strides, strict=True):
+        for along, stride in zip(entries or map(range, self.shape), self.strides, strict=True):
             found = [start + entry * stride for start in found for entry in along]
         return found
 
@@ -113,6 +113,10 @@ class Layout:
             step, entry = divmod(step, size)
             index.append(entry)
         return tuple(reversed(index))
+
+    def permuted(self, order: Sequence[int]) -> "Layout":
+        shape, strides = [self.shape[dim] for dim in order], [self.strides[dim] for dim in order]
+        return Layout(shape, strides, self.offset)
 
     def stride_to_merge(self, inner: int) -> int:
         """The stride that the dimension before `inner` needs for the two to be one run."""
@@ -137,13 +141,20 @@ class Layout:
             raise ValueError(f"shape {tuple(shape)} does not hold {self.numel} elements")
         if self.numel == 0:
             return None
-        boundaries = {prod(shape[:dim]) for dim in range(len(shape))}
+        boundaries = cuts(shape)
         before = 1
         for outer, inner in pairwise(self.runs):
             before *= outer.size
             if before not in boundaries:
                 return outer.dims[-1], inner.dims[0]
         return None
+
+    def refusal_of(self, sizes: Any) -> tuple[int, int] | None:
+        """`blocked_merge` for whatever `view` was given. None if strides are not to blame."""
+        try:
+            return self.blocked_merge(_resolved(sizes, self.numel))
+        except (TypeError, ValueError):  # a dtype, or a shape of another size
+            return None
 
     @property
     def is_contiguous(self) -> bool:
@@ -156,9 +167,7 @@ class Layout:
         if len(self.shape) not in (4, 5):
             return False
         # Unlike plain contiguity, torch makes no exception for empty tensors here.
-        order = (0, *range(2, len(self.shape)), 1)
-        moved = Layout([self.shape[dim] for dim in order], [self.strides[dim] for dim in order],
-                       self.offset)  # fmt: skip
+        moved = self.permuted((0, *range(2, len(self.shape)), 1))
         return [run.step for run in moved.runs] in ([], [1])
 
     @property
@@ -170,6 +179,11 @@ class Layout:
     def memory_order(self) -> tuple[int, ...]:
         """The dimensions from longest stride to shortest."""
         return tuple(sorted(range(len(self.shape)), key=lambda dim: -abs(self.strides[dim])))
+
+    @property
+    def stored_order(self) -> tuple[int, ...]:
+        """The same, of only the dimensions that have several entries."""
+        return tuple(dim for dim in self.memory_order if self.shape[dim] > 1)
 
     @property
     def broadcast_dims(self) -> tuple[int, ...]:
@@ -269,10 +283,15 @@ class Layout:
 cached_layout = lru_cache(maxsize=1024)(Layout)  # a model meets the same few again and again
 
 
-def resolved(sizes: Iterable[int], numel: int) -> tuple[int, ...]:
+def cuts(shape: Sequence[int]) -> set[int]:
+    """The boundaries of a shape, each as the number of entries that lie outside it."""
+    return {prod(shape[:dim]) for dim in range(len(shape) + 1)}
+
+
+def _resolved(sizes: Iterable[int], numel: int) -> tuple[int, ...]:
     """A shape for this many elements, with its -1 worked out.
 
-    >>> resolved((2, -1), 12)
+    >>> _resolved((2, -1), 12)
     (2, 6)
     """
     sizes = _integers("shape", sizes)

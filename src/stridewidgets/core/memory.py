@@ -47,10 +47,9 @@ class Placed:
 
 def pooled(tensors: Sequence[Array]) -> list[Placed]:
     """Each tensor, placed in the whole stretch of memory that it and its sharers cover."""
-    snapshots = [Snapshot.of(tensor) for tensor in tensors]
+    snapshots = [Snapshot.readable(tensor) for tensor in tensors]
     pools: list[list[int]] = []
     for at, snapshot in enumerate(snapshots):
-        snapshot.require_in_storage()
         met = [
             p for p in pools if any(same_memory(snapshot.storage, snapshots[i].storage) for i in p)
         ]

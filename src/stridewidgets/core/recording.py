@@ -49,7 +49,9 @@ class Trace:
         """The first tensor returned, or else what the last call made or wrote to."""
         if self.error:
             return None
-        return self.results[0] if self.results else self.calls[-1].result if self.calls else None
+        if self.results:
+            return self.results[0]
+        return self.calls[-1].result if self.calls else None
 
     @property
     def outcome(self) -> Outcome:
@@ -80,11 +82,8 @@ def record(
     finally:
         recorder.frame = recorder.outermost = None
     # load_state_dict and its like catch an op's error, and raise their own that quotes it.
-    failed = (
-        recorder.failed
-        if error and recorder.failed and recorder.failed.error in str(error)
-        else None
-    )
+    last = recorder.failed
+    failed = last if error and last and last.error in str(error) else None
     results = [v for held in held_in(returned) if (v := ledger.value_of(held))]
     for op in recorder.ops:
         if op.name == "detach":  # as numpy() does
@@ -136,11 +135,8 @@ class _Recorder(TorchDispatchMode):
             with self:
                 return func._op_dk(COMPOSITE, *args, **kwargs)
         # torch.tensor and from_numpy hand their finished tensor to lift_fresh.
-        inputs = (
-            []
-            if primitive.name == "lift_fresh"
-            else self._values((*args, *kwargs.values()) if kwargs else args)
-        )
+        given = (*args, *kwargs.values()) if kwargs else args
+        inputs = [] if primitive.name == "lift_fresh" else self._values(given)
         node: Any = torch._C._current_autograd_node()
         sequence = torch._C._autograd._get_sequence_nr()
         number = node and node._sequence_nr()

@@ -37,6 +37,13 @@ class Snapshot:
         layout, storage = Layout.of(tensor), Storage.of(tensor)
         return cls(layout, storage, str(tensor.dtype).removeprefix("torch."), tensor.itemsize)
 
+    @classmethod
+    def readable(cls, tensor: Array) -> "Snapshot":
+        """Like `of`, for a tensor whose slots are about to be read or drawn."""
+        snapshot = cls.of(tensor)
+        snapshot.require_in_storage()
+        return snapshot
+
     @property
     def nbytes(self) -> int:
         """The size of a contiguous copy."""

@@ -17,8 +17,7 @@ def stand_ins(values: Sequence[Any]) -> list[Any]:
 
     def copy(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            snapshot = Snapshot.of(value)
-            snapshot.require_in_storage()
+            snapshot = Snapshot.readable(value)
             if snapshot.storage.key not in storages:
                 storages[snapshot.storage.key] = value.untyped_storage().clone()  # type: ignore[no-untyped-call]
             with torch.inference_mode(value.is_inference()):

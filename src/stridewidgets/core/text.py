@@ -17,6 +17,17 @@ def marked_up(words: str) -> str:
     return re.sub("`(.+?)`", r"<code>\1</code>", safe(words))
 
 
+def clipped(code: str, longest: int) -> str:
+    """Long code loses its start, since its last call says what it does."""
+    return code if len(code) <= longest else f"...{code[3 - longest :]}"
+
+
+def last_link(code: str, earlier: str) -> str:
+    """Of a chain of calls, what follows the `earlier` part. Any other code stays whole."""
+    is_chain = earlier and code.startswith((f"{earlier}.", f"{earlier}["))
+    return code.removeprefix(earlier) if is_chain else code
+
+
 def aligned(rows: Sequence[Sequence[str]], left: int = 1, gap: int = 3) -> list[str]:
     """A table as lines: the first `left` columns to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -22,18 +22,33 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(words: Sequence[str]) -> str:
+    """Words as a list in a sentence.
+
+    >>> listed(["a"]), listed(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def written_hop(hop: int) -> str:
+    return f"{hop:+}" if hop else "0"
+
+
 def kind_of(layout: Layout) -> str:
     """A layout in a few words.
 
     >>> kind_of(Layout((3, 3), (1, 5)))
     'not contiguous: gaps, reordered'
     """
-    if layout.is_contiguous:
-        return "contiguous"
+    return "contiguous" if layout.is_contiguous else f"not contiguous: {traits_of(layout)}"
+
+
+def traits_of(layout: Layout) -> str:
+    """What keeps a layout from being contiguous."""
     if layout.is_dense:
-        return (
-            f"not contiguous: dense, {'channels-last' if layout.is_channels_last else 'reordered'}"
-        )
+        return "dense, channels-last" if layout.is_channels_last else "dense, reordered"
     traits = {
         "broadcast": bool(layout.broadcast_dims),
         "overlapping": layout.has_overlapping_steps,
@@ -41,7 +56,7 @@ def kind_of(layout: Layout) -> str:
         "reordered": layout.is_reordered,
         "reversed": layout.is_reversed,
     }
-    return "not contiguous: " + ", ".join(name for name, holds in traits.items() if holds)
+    return ", ".join(name for name, holds in traits.items() if holds)
 
 
 def hops_across(layout: Layout, outer: int, inner: int) -> str:
@@ -51,10 +66,18 @@ def hops_across(layout: Layout, outer: int, inner: int) -> str:
     ('+4, +4, -7', '+1 (8 times), then +2')
     """
     hop, times = layout.strides[inner], layout.shape[inner] - 1
-    last = _signed(layout.strides[outer] - times * hop)
+    last = written_hop(layout.strides[outer] - times * hop)
     if times > 3:
-        return f"{_signed(hop)} ({times:,} times), then {last}"
-    return ", ".join([_signed(hop)] * times + [last])
+        return f"{written_hop(hop)} ({times:,} times), then {last}"
+    return ", ".join([written_hop(hop)] * times + [last])
+
+
+def unequal_hops(layout: Layout, outer: int, inner: int) -> str:
+    """The walk along two dimensions, which are named unless they are all that it has."""
+    along = "" if len(layout.stored_order) == 2 else f"along dims {outer} and {inner} "
+    merged = "row" if inner == layout.runs[-1].dims[-1] else "dimension"
+    hops = hops_across(layout, outer, inner)
+    return f"{along}the walk goes {hops}, and one {merged} needs equal hops"
 
 
 def why_no_merge(layout: Layout, outer: int, inner: int) -> str:
@@ -64,10 +87,9 @@ def why_no_merge(layout: Layout, outer: int, inner: int) -> str:
     the walk goes +4, +4, -7, and one row needs equal hops;
     to merge with dim 1, dim 0 needs stride 3 x 4 = 12 but has 1
     """
-    merged = "row" if inner == layout.runs[-1].dims[-1] else "dimension"
     return (
-        f"{_walk(layout, outer, inner)}, and one {merged} needs equal hops; to merge with dim "
-        f"{inner}, dim {outer} needs stride {layout.shape[inner]} x {layout.strides[inner]} = "
+        f"{unequal_hops(layout, outer, inner)}; to merge with dim {inner}, "
+        f"dim {outer} needs stride {layout.shape[inner]} x {layout.strides[inner]} = "
         f"{layout.stride_to_merge(inner)} but has {layout.strides[outer]}"
     )
 
@@ -87,7 +109,7 @@ def why_not_contiguous(layout: Layout) -> str | None:
     if layout.is_contiguous:
         return None
     last = layout.runs[-1]
-    found = f"starts with a hop of {_signed(last.step)} (dim {last.dims[-1]}'s stride)"
+    found = f"starts with a hop of {written_hop(last.step)} (dim {last.dims[-1]}'s stride)"
     if last.step == 1:
         before = layout.runs[-2]
         hops = hops_across(Layout((before.size, last.size), (before.step, 1), layout.offset), 0, 1)
@@ -101,19 +123,5 @@ def why_reordered(before: Layout, after: Layout) -> str:
     >>> print(why_reordered(Layout((2, 3), (3, 1)), Layout((2, 3), (1, 2))))
     the dims are stored in the order (0, 1) but are needed in the order (1, 0)
     """
-    has, needs = (
-        tuple(dim for dim in layout.memory_order if layout.shape[dim] > 1)
-        for layout in (before, after)
-    )
+    has, needs = before.stored_order, after.stored_order
     return f"the dims are stored in the order {has} but are needed in the order {needs}"
-
-
-def _walk(layout: Layout, outer: int, inner: int) -> str:
-    """The walk along two dimensions, which are named unless they are all that it has."""
-    alone = sum(size > 1 for size in layout.shape) == 2
-    along = "" if alone else f"along dims {outer} and {inner} "
-    return f"{along}the walk goes {hops_across(layout, outer, inner)}"
-
-
-def _signed(hop: int) -> str:
-    return f"{hop:+}" if hop else "0"

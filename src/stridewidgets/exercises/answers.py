@@ -22,13 +22,9 @@ def attempts(function: Callable[..., Any], rights: list[Trial]) -> list[Trial]:
         return [replace(trial, result=None) for trial in trials]
     for at, (right, trial) in enumerate(zip(rights, trials, strict=True)):
         # `q, k, v = f(x)` unpacks one stacked tensor as well as it does a tuple.
-        count = len(right.outputs)
-        if (
-            count > 1
-            and isinstance(trial.result, torch.Tensor)
-            and trial.result.shape[:1] == (count,)
-        ):
-            trials[at] = replace(trial, result=tuple(trial.result))
+        count, result = len(right.outputs), trial.result
+        if count > 1 and isinstance(result, torch.Tensor) and result.shape[:1] == (count,):
+            trials[at] = replace(trial, result=tuple(result))
     return trials
 
 

@@ -1,7 +1,6 @@
 """An exercise as a learner meets it: check an answer, or ask for a hint."""
 
 import inspect
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..core.outputs import is_standalone
 from ..core.wording import counted
 from .answers import attempts, did_nothing, is_stub, takes
 from .definition import Definition, Text
@@ -42,7 +42,7 @@ class Exercise(Definition):
                 feedback = self._try(answer)
         else:
             feedback = mark(self, answer)
-        if os.environ.get("STRIDEWIDGETS_STANDALONE"):
+        if is_standalone():
             feedback = replace(feedback, page=as_page(self, feedback))
         if feedback.passed:
             return feedback
@@ -81,7 +81,7 @@ class Exercise(Definition):
                 tried = f"Tried with {describe_case(given.case)}{earlier}."
                 lines = [str(fault.reason), note_for(self.mistakes, rights, yours, number), tried]
                 return _not_yet(lines, draw_trial(right, given, fault))
-        is_unseen = yours[0].trace.has_numpy > rights[0].trace.has_numpy
+        is_unseen = yours[0].trace.has_numpy and not rights[0].trace.has_numpy
         if "frugal" in self.demands and is_unseen and not any(map(shows_numpy_copies, yours)):
             return _not_yet(["NumPy's copies cannot be counted on these inputs. Use torch alone."])
         text = f"Correct on all {counted(len(cases), 'case')}.\n{self.why}".strip()
@@ -93,7 +93,7 @@ class Exercise(Definition):
         return [signature.bind(*case).arguments for case in cases]
 
     def _not_attempted(self, detail: str = "") -> Feedback:
-        difficulty = f" Difficulty: {self.difficulty}." * bool(self.difficulty)
+        difficulty = f" Difficulty: {self.difficulty}." if self.difficulty else ""
         return Feedback(False, f"Not attempted yet{detail}.{difficulty}", is_blank=True)
 
     def _help(self, hint: int) -> str:

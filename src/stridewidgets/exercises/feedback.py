@@ -7,8 +7,7 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 from ..core.text import marked_up, safe
-
-RIGHT, WRONG, WAITING = "#2e9e66", "#d9662e", "#8b93a3"
+from ..pictures.palette import EDGES
 
 
 def full_stop(words: str) -> str:
@@ -30,7 +29,7 @@ class Feedback:
     passed: bool
     text: str
     picture: str = ""
-    links: Mapping[str, str] = field(default_factory=dict)  # where some words of the text lead
+    links: Mapping[str, str] = field(default_factory=dict)  # where each "See ..." leads
     is_blank: bool = False  # nothing was attempted
     page: str = ""  # HTML that stands in for all this where there is no kernel
 
@@ -45,8 +44,8 @@ class Feedback:
         verdict, *details = map(marked_up, self.text.split("\n"))
         words = "<br>".join([verdict if self.is_blank else f"<b>{verdict}</b>", *details])
         for label, place in self.links.items():
-            words = words.replace(marked_up(label), link(label, place))
-        edge = WAITING if self.is_blank else RIGHT if self.passed else WRONG
+            words = words.replace(f"See {marked_up(label)}.", f"See {link(label, place)}.")
+        edge = EDGES["plain" if self.is_blank else "good" if self.passed else "warn"]
         return self.page or (
             '<div class="sw-feedback tex2jax_ignore mathjax_ignore" style="max-width:56em">'
             f'<div style="border-left:4px solid {edge};padding-left:10px;line-height:1.6;'

@@ -36,7 +36,7 @@ def _faults(
     """The most basic first. Each check counts on those before it having passed."""
 
     def of_result(at: int, reason: str | None) -> Fault:
-        which = f"Result {at + 1} of {len(pairs)} is wrong. " * (len(pairs) > 1)
+        which = f"Result {at + 1} of {len(pairs)} is wrong. " if len(pairs) > 1 else ""
         return Fault(reason and which + reason, at)
 
     yield Fault(_error_fault(given))
@@ -79,7 +79,7 @@ def _result_fault(wanted: Trial, given: Trial) -> str | None:
 
 def _unreadable(output: Output) -> str | None:
     try:
-        Snapshot.of(output.tensor).require_in_storage()  # reading a freed storage would crash
+        Snapshot.readable(output.tensor)  # reading a freed storage would crash
     except (TypeError, ValueError) as error:
         return f"The result should be an ordinary tensor: {error}."
     return None

@@ -5,9 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import torch
-
+from ..core.arrays import ARRAYS
 from ..core.layout import Layout
 from ..pictures.drawing import draw
 from ..pictures.subject import Subject
@@ -17,7 +15,7 @@ from .trial import Trial
 
 def describe_case(case: Mapping[str, Any]) -> str:
     def one(name: str, value: Any) -> str:
-        if not isinstance(value, torch.Tensor | np.ndarray):
+        if not isinstance(value, ARRAYS):
             return f"`{name} = {value!r}`"
         layout = Layout.of(value)
         return f"`{name}` of shape {layout.shape}, strides {layout.strides}, offset {layout.offset}"
@@ -26,13 +24,7 @@ def describe_case(case: Mapping[str, Any]) -> str:
 
 
 def draw_case(case: Mapping[str, Any]) -> str:
-    return _svg(
-        [
-            Subject.of(name, x)
-            for name, x in case.items()
-            if isinstance(x, torch.Tensor | np.ndarray)
-        ]
-    )
+    return _svg([Subject.of(name, x) for name, x in case.items() if isinstance(x, ARRAYS)])
 
 
 def draw_trial(wanted: Trial, given: Trial, fault: Fault | None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .answers import attempts
+from .answers import attempts, did_nothing
 from .feedback import full_stop
 from .grading import first_fault
 from .trial import Trial
@@ -20,12 +20,10 @@ def note_for(
     # Wrong values point to the same mistake whether they come as a view or as a copy.
     in_layout = not first_fault(rights[failed], given, [])
     # Right values in the wrong memory, or nothing at all, can come about in many ways.
-    is_silent = (
-        not given.error and given.result is None and not any(map(given.wrote_to, given.inputs))
-    )
+    is_vague = in_layout or did_nothing(given)
     for wrong, note in mistakes:
         theirs = attempts(wrong, rights)
-        if (in_layout or is_silent) and _work(theirs[failed]) != _work(given):
+        if is_vague and _work(theirs[failed]) != _work(given):
             continue
         if all(_act_alike(*pair, in_layout) for pair in zip(theirs, yours, strict=True)):
             return note

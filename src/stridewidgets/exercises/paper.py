@@ -1,5 +1,6 @@
 """Mark an answer that is worked out on paper: a number, a word, a tuple, or a dict of those."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -38,7 +39,12 @@ def named(place: str) -> str:
     """A section in words.
 
     >>> named("02-contiguity.ipynb#Gaps")
-    '"Gaps" in 02-contiguity'
+    '"Gaps" in lesson 2'
+    >>> named("notes/extra.ipynb")
+    'extra'
     """
     notebook, _, heading = place.partition("#")
-    return f'"{heading}" in ' * bool(heading) + PurePosixPath(notebook).stem
+    name = PurePosixPath(notebook).stem
+    if number := re.match(r"\d+(?=-)", name):
+        name = f"lesson {int(number[0])}"
+    return f'"{heading}" in {name}' if heading else name

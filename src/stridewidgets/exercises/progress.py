@@ -96,7 +96,8 @@ def read_progress(folder: Path, lessons: Mapping[int, Sequence[Exercise]]) -> Pr
         for name, heading, has_passed in checks:
             if name in names:
                 places[name] = f"{path.name}#{heading}"
-                passed |= {name} if has_passed else set()
+                if has_passed:
+                    passed.add(name)
     return Progress(lessons, frozenset(passed), places, unreadable)
 
 

@@ -34,7 +34,7 @@ class Trial:
             result = function(*arguments.values())
             result = tuple(result) if isinstance(result, Iterator) else result
             for slots in memory.values():
-                Snapshot.of(slots).require_in_storage()
+                Snapshot.readable(slots)
             return result
 
         arguments = dict(zip(case, stand_ins([*case.values()]), strict=True))

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..core.arrays import ARRAYS
+
 
 def is_blank(answer: Any) -> bool:
     parts = answer.values() if isinstance(answer, Mapping) else answer
@@ -88,7 +90,7 @@ def key_fault(wanted: Mapping[Any, Any], given: Any) -> str | None:
 
 def plain(value: Any) -> Any:
     """One spelling for lists, tuples, sizes, arrays and tensors, and for words in any case."""
-    if isinstance(value, torch.Tensor | np.ndarray | np.generic):
+    if isinstance(value, (*ARRAYS, np.generic)):
         try:
             value = value.tolist()
         except RuntimeError:  # a meta or sparse tensor has no list of values

@@ -42,7 +42,7 @@ def arc(start: float, end: float, y: float, rise: float, inset: float = 3, head:
 
 def rises(distances: Sequence[int], pitch: float) -> dict[int, int]:
     """A height for each distance, so that labels never meet. Longer hops rise higher."""
-    found, room = {}, [0, 0]
+    found, room = {}, {False: 0, True: 0}
     for distance in sorted(set(distances), key=abs):
         backward, length = distance < 0, int(abs(distance) * pitch or 60)
         found[distance] = max(room[backward] + 2, _LOWEST_RISE + min(length // 12, 16))
@@ -83,11 +83,6 @@ def draw_arcs(
         f"stroke='{TONES['paper']}' stroke-width='4' paint-order='stroke'>"
         f"{''.join(labels.values())}</g>"
     )
-    above, below = (
-        max(
-            (rise + _LABEL for distance, rise in heights.items() if (distance < 0) == side),
-            default=0,
-        )
-        for side in (False, True)
-    )
+    above = max((rise + _LABEL for distance, rise in heights.items() if distance >= 0), default=0)
+    below = max((rise + _LABEL for distance, rise in heights.items() if distance < 0), default=0)
     return Arcs(markup, above + 2, below)

@@ -155,13 +155,14 @@ def _lines(readers: Sequence[Reader]) -> tuple[list[Block], list[Frame], int]:
     frames = []
     for step in range(drawn):
         now = [play[step] for play in plays if step < len(play)]
-        joined = {
-            key: " ".join(getattr(each, key) for each in now)
-            for key in ("lit", "bad", "show", "hide")
-        }
-        paint = [change for each in now for change in each.paint]
-        caption = marked_up(" ".join(each.caption for each in now))
-        frame = Frame(caption, paint=paint)._replace(**joined)  # type: ignore[arg-type]
+        frame = Frame(
+            marked_up(" ".join(each.caption for each in now)),
+            lit=" ".join(each.lit for each in now),
+            bad=" ".join(each.bad for each in now),
+            show=" ".join(each.show for each in now),
+            hide=" ".join(each.hide for each in now),
+            paint=[change for each in now for change in each.paint],
+        )
         frames.append(_counted_so_far(readers, step + 1, drawn, frame))
     return [*blocks], frames, drawn
 
@@ -189,7 +190,7 @@ def _rows(key: str, reader: Reader, drawn: int) -> tuple[Block, list[Frame]]:
             fetches[row] += 1
             hide += [f"{key}u.{each}" for each in uses.pop(row, [])]
             show += [f"{key}f.{row}", f"{key}k.{row}"]
-            again = " again" * (fetches[row] > 1)
+            again = " again" if fetches[row] > 1 else ""
             words = f"`{reader.name}` fetches line {line}{again} for slot {position}."
             frame = Frame(
                 words, bad=f"{key}k.{row}", paint=[(f"{key}n.{row}", f"×{fetches[row]}", "")]
@@ -216,7 +217,7 @@ def _rows(key: str, reader: Reader, drawn: int) -> tuple[Block, list[Frame]]:
         "k": [only(svg.path(box, "ink", 1.5), row in cached) for row, box in enumerate(boxes)],
         "l": [svg.text(0, y + 11, f"line {n}", "muted") for y, n in zip(ys, lines, strict=True)],
         "n": [
-            svg.text(right, y + 11, f"×{fetches[row]}" * (row in fetches))
+            svg.text(right, y + 11, (f"×{fetches[row]}" if row in fetches else ""))
             for row, y in enumerate(ys)
         ],
     }

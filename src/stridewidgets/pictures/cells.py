@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import NamedTuple
 
+from ..core.text import safe
 from . import svg
 from .palette import CELL_INK, TONES
 from .svg import Block
@@ -51,7 +52,7 @@ def draw_cell(
         place = f"x='{across:.4g}' y='{down + 4:.4g}'"
     return (
         f"<g><rect x='{x:.4g}' y='{y:.4g}' width='{width:.4g}' height='{height:.4g}' rx='4' "
-        f"{fill}/><text {place}{ink}>{svg.safe(label)}</text></g>"
+        f"{fill}/><text {place}{ink}>{safe(label)}</text></g>"
     )
 
 
@@ -60,20 +61,17 @@ def cell_group(key: str, cells: Iterable[str]) -> str:
     return f"<g data-k='{key}' text-anchor='middle' fill='{CELL_INK}'>{''.join(cells)}</g>"
 
 
-def slot_pitch(count: int, labels: Iterable[str], room: float = svg.WIDTH) -> float:
-    """How far apart slots are. Strips that should line up can be given the same pitch."""
+def slot_pitch(count: int, labels: Iterable[str], room: float) -> float:
+    """How far apart slots are."""
     return min(room / max(count, 1), max(_WIDEST, room_for(labels) + 4))
 
 
-def draw_strip(
-    cells: Sequence[Cell], key: str, first: int = 0, pitch: float = 0, ruler: bool = True
-) -> Strip:
+def draw_strip(cells: Sequence[Cell], key: str, pitch: float, first: int = 0) -> Strip:
     """Slots in one line, which never wraps, because storage does not. `first` is a position.
 
     Labels that do not fit are turned on their side, and in still narrower slots are left out.
     """
-    labels = [cell.label for cell in cells]
-    pitch, needed = pitch or slot_pitch(len(cells), labels), room_for(labels)
+    needed = room_for(cell.label for cell in cells)
     turn = NARROWEST <= pitch < needed
     height = max(needed + 2, _HEIGHT) if turn else _HEIGHT
     if pitch < NARROWEST:
@@ -86,9 +84,8 @@ def draw_strip(
             for at, cell in enumerate(cells)
         ),
     )
-    if ruler:
-        markup += draw_ruler(range(first, first + len(cells)), pitch, height)
-    return Strip(Block(markup, len(cells) * pitch, height + _RULER * ruler), pitch, height, first)
+    markup += draw_ruler(range(first, first + len(cells)), pitch, height)
+    return Strip(Block(markup, len(cells) * pitch, height + _RULER), pitch, height, first)
 
 
 def draw_ruler(positions: range, pitch: float, y: float) -> str:
@@ -99,9 +96,8 @@ def draw_ruler(positions: range, pitch: float, y: float) -> str:
     ticks, numbers = "", ""
     for position in positions[-positions.start % every :: every]:
         x, half = (position - positions.start + 0.5) * pitch, svg.text_width(str(position)) / 2
-        ticks += f"M{x:.4g} {y}v4" * (every > 1)
+        ticks += f"M{x:.4g} {y}v4"
         x = min(max(x, half), len(positions) * pitch - half)
         numbers += f"<text x='{x:.4g}' y='{y + 14}'>{position}</text>"
-    return (
-        f"{ticks and svg.path(ticks)}<g text-anchor='middle' fill='{TONES['muted']}'>{numbers}</g>"
-    )
+    marks = svg.path(ticks) if ticks and every > 1 else ""
+    return f"{marks}<g text-anchor='middle' fill='{TONES['muted']}'>{numbers}</g>"

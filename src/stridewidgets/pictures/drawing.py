@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..core.dimensions import names_of
+from ..core.text import safe
 from . import svg
 from .headings import COLUMN
 from .options import Color, Dims, checked, slot_colours
@@ -81,7 +82,7 @@ def _panels(subjects: Sequence[Subject], names: list[str]) -> tuple[list[Panel],
     for number, subject in enumerate(subjects):
         layout, storage = subject.snapshot.layout, subject.snapshot.storage
         owner = owners.setdefault(storage.key, subject)
-        note = "own storage" * bool(number)
+        note = "own storage" if number else ""
         if owner is not subject:
             note = f"same storage as {owner.name[:24]}"
         # A slot is one element, so a storage read as two dtypes is cut into slots twice.
@@ -106,7 +107,7 @@ def _side_by_side(panels: Sequence[Panel]) -> list[Block]:
 
 def _nothing_to_walk(panel: Panel) -> Track:
     name = panel.subject.name
-    return Track([Frame(f"{svg.safe(name)} has no elements to walk.")], f"walk {name}")
+    return Track([Frame(f"{safe(name)} has no elements to walk.")], f"walk {name}")
 
 
 def _formula(panel: Panel) -> Words:

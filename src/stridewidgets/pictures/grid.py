@@ -21,8 +21,9 @@ def fit_cells(
 ) -> tuple[int, int] | None:
     """The largest width and height of a cell at which the grid fits."""
     needed = room_for(labels) + 2
-    sizes = [(max(needed + 2, 32), 26)] * (len(labels) <= 48)
-    sizes += [(max(needed - 1, 21), 20)] * (len(labels) <= MOST_LABELLED)
+    sizes = [(max(needed + 2, 32), 26)] if len(labels) <= 48 else []
+    if len(labels) <= MOST_LABELLED:
+        sizes.append((max(needed - 1, 21), 20))
     for size in sizes + _SMALL:
         room = _Grid(shape, names, size, "", None).boxes(0, svg.WIDTH)
         if room.width <= svg.WIDTH and room.height <= _TALLEST:

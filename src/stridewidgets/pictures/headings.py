@@ -23,16 +23,14 @@ def layout_spans(layout: Layout) -> tuple[list[Span], list[Span]]:
 
 
 def draw_heading(
-    title: str,
-    layout: Layout,
-    notes: Sequence[str] = (),
-    axes: Sequence[Span] = (),
-    width: float = COLUMN,
+    title: str, layout: Layout, notes: Sequence[str], axes: Sequence[Span], width: float
 ) -> Block:
     """A tensor's title, any notes, its kind of layout, its numbers, and its dimensions."""
     name = svg.paragraph([(title, "ink")], 14, bold=True, width=width)
     kind = svg.pill(kind_of(layout), "good" if layout.is_contiguous else "warn")
     numbers = [svg.paragraph(spans, 13, width=width) for spans in layout_spans(layout)]
-    lines = [svg.flow(numbers, 14, 0, width), *([svg.paragraph(axes, width=width)] * bool(axes))]
+    lines = [svg.flow(numbers, 14, 0, width)]
+    if axes:
+        lines.append(svg.paragraph(axes, width=width))
     top = svg.flow([name, *map(svg.pill, notes), kind], 8, 2, width)
     return svg.stack([top, svg.stack(lines)], 3)

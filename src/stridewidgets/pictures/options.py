@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..core.dimensions import entries_at, nested_dims
+from ..core.dimensions import entries_at, given_names, nested_dims
 from ..core.layout import Layout
 from .palette import GREY, kind_colour
 
@@ -14,10 +14,7 @@ def checked(dims: Dims, color: Color, layout: Layout) -> tuple[list[str], int | 
     """The first tensor's names, if it was given any, and the dimension to colour by."""
     rank, names = len(layout.shape), []
     if dims is not None:
-        words = dims.replace(",", " ").split() if isinstance(dims, str) else dims
-        if not isinstance(words, Sequence) or not all(isinstance(word, str) for word in words):
-            raise TypeError(f'dims must be names, as in dims="row column"; got {dims!r}')
-        names = list(words)
+        names = given_names(dims)
         if not len(names) == len(set(names)) == rank:
             raise ValueError(
                 f"dims needs {rank} different names for the first tensor, of shape "

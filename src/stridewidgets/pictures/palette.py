@@ -1,4 +1,4 @@
-"""Every colour. Pictures hold the light ones, and `theme_css` lets a live one follow the page."""
+"""The colours. Pictures hold the light ones, and `theme_css` lets a live one follow the page."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -24,6 +24,14 @@ TONES = {tone: light for tone, (light, _) in _LIGHT_AND_DARK.items()}
 CELL_INK = "#111"
 GREY = "#d5d9e2"  # a cell whose colour would say nothing
 PILLS = {"good": "#d3f0dc", "warn": "#fde1d5", "plain": "#e4e8f0"}
+# For HTML with no stylesheet, which is all that an untrusted notebook keeps. They suit any theme.
+EDGES = {"good": "#2e9e66", "warn": "#d9662e", "plain": TONES["rule"]}
+TINTS = {
+    "good": "rgba(46,158,102,0.25)",
+    "warn": "rgba(230,100,40,0.25)",
+    "plain": "rgba(128,138,160,0.2)",
+    "rule": "rgba(128,138,160,0.4)",
+}
 _CHANNELS = ("#f79d98", "#9fdba0", "#9dbcf7")
 _KINDS = ("#f8c88a", "#9dc8f2", "#b5e3a5", "#d5b0ec", "#f4ea8c", "#8fdcd4", "#f5abc8", "#cfc2b0")
 # Lightness rises along the ramp, so order survives colour blindness.

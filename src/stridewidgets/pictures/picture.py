@@ -70,12 +70,8 @@ class Picture:
         return ". ".join(self.text.splitlines()[:2])
 
     @cached_property
-    def block(self) -> Block:
-        return svg.stack(map(_static, self.still or self.rows), _BELOW)
-
-    @cached_property
     def svg(self) -> str:
-        return svg.document(self.block, self.label)
+        return svg.document(svg.stack(map(_static, self.still or self.rows), _BELOW), self.label)
 
     @cached_property
     def script(self) -> str:
@@ -105,7 +101,7 @@ def _static(row: Row) -> Block:
 
 def _live(row: Row) -> str:
     if isinstance(row, Words):
-        return f"<p{' class=sw-bold' * row.bold}>{svg.html(row.spans)}</p>"
+        return ("<p class=sw-bold>" if row.bold else "<p>") + f"{svg.html(row.spans)}</p>"
     blocks = "".join(
         f"<div style='--w:{width:g}px'><svg viewBox='0 0 {width:g} {height:g}'>{markup}</svg></div>"
         for markup, width, height in ([row] if isinstance(row, Block) else row)

@@ -22,8 +22,7 @@ class Subject:
 
     @classmethod
     def of(cls, name: str, tensor: Array, expression: str = "") -> "Subject":
-        snapshot = Snapshot.of(tensor)
-        snapshot.require_in_storage()
+        snapshot = Snapshot.readable(tensor)
         has_values = snapshot.storage.device != "meta"
         return cls(name, snapshot, tensor if has_values else None, expression)
 
@@ -44,9 +43,9 @@ def sharing_memory(subjects: Sequence[Subject]) -> list[Subject]:
     if not any(a.key != b.key and same_memory(a, b) for a, b in combinations(storages, 2)):
         return list(subjects)
     places = iter(pooled([subject.tensor for subject in subjects if subject.tensor is not None]))
-    return [
-        subject
-        if subject.tensor is None
-        else replace(subject, placed=(placed := next(places)), snapshot=placed.snapshot)
-        for subject in subjects
-    ]
+
+    def moved(subject: Subject) -> Subject:
+        placed = next(places)
+        return replace(subject, placed=placed, snapshot=placed.snapshot)
+
+    return [subject if subject.tensor is None else moved(subject) for subject in subjects]

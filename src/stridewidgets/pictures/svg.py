@@ -11,7 +11,7 @@ from math import ceil
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
-from ..core.text import safe as safe
+from ..core.text import safe
 from .palette import CELL_INK, PILLS, TONES, dim_tone
 
 WIDTH = 680  # of the drawing area; with its margin, a picture fits a 700-pixel column
@@ -19,6 +19,8 @@ MARGIN = 10
 FONT = "DejaVu Sans Mono,Menlo,Consolas,Liberation Mono,monospace"
 SIZE = 12  # the smallest text; a live picture shrinks it to 10 pixels at most, and then scrolls
 ADVANCE = 0.605  # the widest character among those fonts, in ems
+
+_BOLD = " font-weight='bold'"
 
 Span = tuple[str, str]  # words and their tone
 
@@ -38,7 +40,7 @@ class Block(NamedTuple):
 
 def part(key: str, markup: str, hidden: bool = False) -> str:
     """Name markup, so that a frame can refer to it as `key` and to its children as `key.0`, ..."""
-    style = " display='none'" * hidden
+    style = " display='none'" if hidden else ""
     return f"<g data-k='{key}'{style}>{markup}</g>"
 
 
@@ -51,13 +53,15 @@ def text(
     x: float, y: float, words: str, tone: str = "ink", anchor: str = "", bold: bool = False
 ) -> str:
     """One line with its baseline at `y`. `anchor` is "middle" or "end"."""
-    style = (anchor and f" text-anchor='{anchor}'") + " font-weight='bold'" * bold
+    style = f" text-anchor='{anchor}'" if anchor else ""
+    style += _BOLD if bold else ""
     return f"<text x='{x:.0f}' y='{y:.0f}' fill='{TONES[tone]}'{style}>{safe(words)}</text>"
 
 
 def path(shape: str, tone: str = "rule", width: float = 1, dashed: bool = False) -> str:
     """A line. `shape` is SVG path data."""
-    style = f" stroke-width='{width:g}'" * (width != 1) + " stroke-dasharray='3 2'" * dashed
+    style = "" if width == 1 else f" stroke-width='{width:g}'"
+    style += " stroke-dasharray='3 2'" if dashed else ""
     return f"<path d='{shape}' fill='none' stroke='{TONES[tone]}'{style}/>"
 
 
@@ -75,8 +79,10 @@ def by_dimension(entries: Sequence[object], opening: str = "(", closing: str = "
     """A tuple whose entries have their dimensions' colours."""
     spans = [(opening, "muted")]
     for dim, entry in enumerate(entries):
-        spans += [(", ", "muted")] * (dim > 0) + [(str(entry), dim_tone(dim))]
-    return [*spans, ("," * (len(entries) == 1 and closing == ")") + closing, "muted")]
+        if dim:
+            spans.append((", ", "muted"))
+        spans.append((str(entry), dim_tone(dim)))
+    return [*spans, (",)" if len(entries) == 1 and closing == ")" else closing, "muted")]
 
 
 def html(spans: Iterable[Span]) -> str:
@@ -109,7 +115,8 @@ def paragraph(
             widest = max(widest, used)
         lines[-1] += _span(run, tone)
     leading = round(size * 1.45)
-    style = f" font-size='{size:g}'" * (size != SIZE) + " font-weight='bold'" * bold
+    style = "" if size == SIZE else f" font-size='{size:g}'"
+    style += _BOLD if bold else ""
     markup = "".join(
         f"<text y='{size + row * leading:g}' fill='{TONES['muted']}'{style} xml:space='preserve'>"
         f"{line}</text>"

@@ -81,7 +81,7 @@ def _bars(axes: Axes, body: Bars) -> None:
     places = range(len(cells))
     axes.barh(places, seconds, color=[TONES[tone] for tone in tones])
     axes.set_yticks(places, [_wrapped(row[0], 24) for row in cells])
-    units = [" GB/s" * (name == "GB/s") for name in body.header[1:]]
+    units = [(" GB/s" if name == "GB/s" else "") for name in body.header[1:]]
     figures = [
         "  ".join(typeset(cell) + unit for cell, unit in zip(row[1:], units, strict=True) if cell)
         for row in cells

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from ..core.wording import listed
 from .formats import format_ratio, format_seconds
 
 MARGIN = 1.1  # where in memory a tensor happens to lie can change its speed by less than this
@@ -58,7 +59,9 @@ class Ranking:
             tie += ", because the times vary so much"
         if not self.slower:
             return tie
-        rivals = dict.fromkeys([self.slower[-1], *self.slower[: len(self.level) == 1]])
+        rivals = [self.slower[-1]]
+        if len(self.level) == 1 and len(self.slower) > 1:
+            rivals.append(self.slower[0])
         gaps = f'"{self.fastest.label}" is {", and ".join(map(self._gap, rivals))}'
         return gaps if len(self.level) == 1 else f"{gaps}; {tie}"
 
@@ -92,5 +95,4 @@ class Ranking:
 
 
 def _listed(timings: Sequence[Timing]) -> str:
-    *others, last = (f'"{timing.label}"' for timing in timings)
-    return f"{', '.join(others)} and {last}" if others else last
+    return listed([f'"{timing.label}"' for timing in timings])

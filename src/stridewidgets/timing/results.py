@@ -161,7 +161,7 @@ class Comparison(Result):
         header, *rows = self.rows()
         tones = ["d2" if self.date else "d1"] * len(self.timings) + ["rule"] * len(self.ceilings)
         bars = [
-            Bar(row, timing.median * self._has_time(timing), tone)
+            Bar(row, timing.median if self._has_time(timing) else 0, tone)
             for row, timing, tone in zip(rows, self.timings + self.ceilings, tones, strict=True)
         ]
         return Bars(header, bars, self.verdict)
@@ -215,7 +215,7 @@ class Sweep(Result):
         for at, part in enumerate(self.comparisons):
             for timing in filter(part._has_time, part.timings + part.ceilings):
                 number = labels.index(timing.label) if timing in part.timings else None
-                title = self.title(timing) + " (ceiling)" * (number is None)
+                title = self.title(timing) + (" (ceiling)" if number is None else "")
                 curves.setdefault(title, Curve(title, [], number)).points.append((at, timing))
         return Curves(self.name, self.values, [*curves.values()])
 

@@ -1,14 +1,15 @@
 """Compare the same cases at each of several sizes or strides."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 
+from ..core.frames import running_shell
 from .measure import Bytes, Cases, compare
 from .results import Comparison, Sweep
 
@@ -45,20 +46,13 @@ def sweep(
     if not points:
         raise ValueError("there are no values to sweep: pass some, such as [256, 512, 1024]")
     name = next(iter(inspect.signature(make_cases).parameters), "value")
+    timed = partial(compare, seconds=seconds, threads=threads, device=device)
     done: list[Comparison] = []
     with _progress(len(points)) as show:
         for value in points:
             try:
                 moved = nbytes(value) if callable(nbytes) else nbytes
-                done.append(
-                    compare(
-                        make_cases(value),
-                        nbytes=moved,
-                        seconds=seconds,
-                        threads=threads,
-                        device=device,
-                    )
-                )
+                done.append(timed(make_cases(value), nbytes=moved))
             except Exception as error:
                 error.add_note(f"The sweep had reached {name} = {value}.")
                 raise
@@ -70,18 +64,19 @@ def sweep(
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[Sweep], None]]:
     """In a notebook, show the unfinished sweep. It stays on the page if the sweep is cut short."""
-    ipython: Any = sys.modules.get("IPython")
-    if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
+    if not hasattr(running_shell(), "kernel"):
         yield lambda _: None
         return
+    from IPython.display import display
+
     starting = {"text/plain": f"Timing: 0 of {total} values done"}
-    output = ipython.display.display(starting, raw=True, display_id=True)
+    output = display(starting, raw=True, display_id=True)
     drawn = perf_counter() - REDRAW_SECONDS / 2
 
-    def show(partial: Sweep) -> None:
+    def show(so_far: Sweep) -> None:
         nonlocal drawn
-        if len(partial.comparisons) < total and perf_counter() - drawn > REDRAW_SECONDS:
-            output.update(partial)
+        if len(so_far.comparisons) < total and perf_counter() - drawn > REDRAW_SECONDS:
+            output.update(so_far)
             drawn = perf_counter()
 
     yield show

@@ -1,7 +1,6 @@
 """What every widget shares: its three faces, and its files."""
 
 import json
-import os
 import re
 from functools import cache
 from importlib.resources import files
@@ -10,10 +9,8 @@ from zlib import crc32
 
 from anywidget import AnyWidget
 
-from ..core.outputs import OURS
+from ..core.outputs import OURS, SVG, is_standalone
 from ..pictures.palette import theme_css
-
-_SVG = "image/svg+xml"
 
 
 @cache
@@ -39,13 +36,16 @@ class PictureWidget(AnyWidget):
     def _static_svg(self) -> str:
         raise NotImplementedError
 
+    def to_html(self) -> str:
+        raise NotImplementedError
+
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        if os.environ.get("STRIDEWIDGETS_STANDALONE") and hasattr(self, "to_html"):
+        if is_standalone():
             data, metadata = {"text/html": self.to_html()}, {}
         # Unconfined, a picture scrolls in a narrow window, where it would shrink until unreadable.
-        metadata = {**metadata, OURS: True, _SVG: {"unconfined": True}}
-        return {**data, "text/plain": repr(self), _SVG: self._static_svg()}, metadata
+        metadata = {**metadata, OURS: True, SVG: {"unconfined": True}}
+        return {**data, "text/plain": repr(self), SVG: self._static_svg()}, metadata
 
 
 def standalone(module: str, css: str, state: dict[str, Any]) -> str:

@@ -26,8 +26,7 @@ class RefusedViewError(ValueError):
 
 
 def stand_in_for(tensor: torch.Tensor) -> torch.Tensor:
-    snapshot = Snapshot.of(tensor)
-    snapshot.require_in_storage()
+    snapshot = Snapshot.readable(tensor)
     if not isinstance(tensor, torch.Tensor) or tensor.is_quantized:
         raise TypeError(
             "explore applies plain torch operations: pass torch.from_numpy(array.copy()) for "

@@ -1,6 +1,5 @@
 """A panel that repeats a comparison at the size, dtype and device that the learner picks."""
 
-import os
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import ipywidgets  # type: ignore[import-untyped]
 import torch
 
-from ..core.outputs import OURS
+from ..core.outputs import OURS, WIDGET_VIEW, is_standalone
 from ..core.text import safe
 from ..timing import Comparison, compare, default_device
 from ..timing.devices import available_devices, device_name, existing_device
@@ -67,7 +66,7 @@ class TimingPanel(SavedAsItStands, ipywidgets.VBox):  # type: ignore[misc]
     def to_html(self) -> str:
         """A few sizes, timed now, for a page with no kernel."""
         folds = (
-            f"<details{' open' * (side == _PREPARED_SIDES[-1])}>"
+            f"<details{' open' if side == _PREPARED_SIDES[-1] else ''}>"
             f"<summary>{side} × {side}, float32</summary>"
             f"{self._time(side, 'float32', self.device.value)[1]}</details>"
             for side in _PREPARED_SIDES
@@ -80,12 +79,12 @@ class TimingPanel(SavedAsItStands, ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
         data: dict[str, Any] = {"text/plain": repr(self)}
-        if os.environ.get("STRIDEWIDGETS_STANDALONE"):
+        if is_standalone():
             return {**data, "text/html": self.to_html()}, {}
         if self.result:
             data["text/html"] = self.chart.value
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        return {**data, "application/vnd.jupyter.widget-view+json": view}, {OURS: True}
+        return {**data, WIDGET_VIEW: view}, {OURS: True}
 
 
 def _menu(name: str, options: object, value: object) -> ipywidgets.Dropdown:

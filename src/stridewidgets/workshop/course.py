@@ -93,7 +93,7 @@ def _prose(notebook: dict[str, Any]) -> set[str]:
 
 def _free_name(mine: Path) -> Path:
     """It starts with no digit, so that it is not taken for a lesson."""
-    names = (mine.with_stem(f"my-{mine.stem}" + f"-{n}" * (n > 1)) for n in count(1))
+    names = (mine.with_stem(f"my-{mine.stem}" + (f"-{n}" if n > 1 else "")) for n in count(1))
     return next(name for name in names if not os.path.lexists(name))
 
 

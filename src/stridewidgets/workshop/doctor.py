@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from textwrap import indent
 
+from ..core.outputs import PNG, WIDGET_VIEW
+
 
 def examine() -> bool:
     """Print one line for each check. True if all of them pass."""
@@ -64,7 +66,9 @@ def _device() -> str:
     torch.ones(2, 3, device=device).t().contiguous().sum().item()  # a wrong build fails only here
     if device.type != "cpu":
         return str(device)
-    unused = "; nvidia-smi is here, but this torch sees no GPU" * bool(shutil.which("nvidia-smi"))
+    unused = (
+        "; nvidia-smi is here, but this torch sees no GPU" if shutil.which("nvidia-smi") else ""
+    )
     return f"cpu, which is enough for every lesson{unused}"
 
 
@@ -88,7 +92,7 @@ def _walk() -> str:
     from nbformat.v4 import new_code_cell, new_notebook
 
     from .running import run
-    from .saving import PNG, WIDGET_VIEW, freeze
+    from .saving import freeze
 
     cell = new_code_cell("import torch, stridewidgets as sw; sw.walk(torch.eye(2, 3).t())")
     notebook = new_notebook(cells=[cell])

@@ -13,10 +13,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from ..core.outputs import LATEST, OURS
-
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-SVG, PNG = "image/svg+xml", "image/png"
+from ..core.outputs import LATEST, OURS, PNG, SVG, WIDGET_VIEW
 
 _ZOOM = 1.5  # sharp enough on a dense screen, and a quarter smaller than at 2
 _LARGEST = 10_000_000  # pixels before zooming; a learner's own SVG can be any size

@@ -119,7 +119,8 @@ class Findings:
         weight, since = self._weights().get(move.address, ("", 0)) if move.address else ("", 0)
         if since > move.moment:  # another tensor may have lain at that address before
             weight = ""
-        key = place, kind, weight, _operand(move), move[:4]
+        what = move.path, move.operands, move.arguments, move.reshaped_to
+        key = place, kind, weight, _operand(move), what
         if key not in self._tallies:
             self._tallies[key] = _Tally(self._describe(move, place, kind, weight))
         tally = self._tallies[key]

@@ -64,4 +64,4 @@ def weights(modules: Iterable[tuple[torch.nn.Module, int]]) -> dict[int, tuple[s
 
 
 def _hops(layout: Layout) -> object:
-    return tuple(run[1:] for run in layout.runs)
+    return tuple((run.size, run.step) for run in layout.runs)

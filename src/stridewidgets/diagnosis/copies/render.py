@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...core.text import aligned, safe
+from ...pictures.palette import EDGES
 
-_RULE = "border-top:1px solid #8b93a3;margin-top:4px;padding-top:4px"
+_RULE = f"border-top:1px solid {EDGES['plain']};margin-top:4px;padding-top:4px"
 
 
 class Source(NamedTuple):

@@ -16,12 +16,13 @@ def about_call(call: Call) -> Iterator[str]:
         if copied.layout.repeats > 1 and call.outcome == "new":
             yield "`torch.einsum` can take such a product without repeating the smaller operand."
         elif copied.layout.repeats > 1:
-            attention = " In attention, fold that dimension into the query's tokens."
-            yield (
+            words = (
                 f"The copy stores each value {copied.layout.repeats:,} times. To do without it, "
                 "keep the expanded dimension apart, and let the next operation broadcast."
-                f"{attention * (len(copied.shape) > 4)}"
             )
+            if len(copied.shape) > 4:
+                words += " In attention, fold that dimension into the query's tokens."
+            yield words
     source, result, last = call.source, call.result, call.ops[-1]
     if not (source and result):
         return

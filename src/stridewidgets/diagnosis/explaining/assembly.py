@@ -162,7 +162,7 @@ def _about_error(failure: Failure, finding: Finding | None) -> list[Row]:
         words = "This is not a layout error that explain knows. Its traceback, outermost first:"
         return [
             Row("error", "", f"{kind}: {error}"),
-            Row("", words * bool(stack)),
+            Row("", words if stack else ""),
             Row("", "", "\n".join(stack)),
         ]
     what = f"`{own.text}` fails: " if own and own.text else ""
@@ -170,7 +170,8 @@ def _about_error(failure: Failure, finding: Finding | None) -> list[Row]:
     places = [own.line.place] if own and own.code.co_name != "<lambda>" else []
     if failure.last and failure.last.site.owner != "user":
         places.insert(0, failure.last.site.line.place)
-    return [Row("error", f"{sentence}.\n" + f"{kind} at {', from '.join(places)}." * bool(places))]
+    raised = f"{kind} at {', from '.join(places)}." if places else ""
+    return [Row("error", f"{sentence}.\n{raised}")]
 
 
 def _advice(trace: Trace, calls: list[Call]) -> Iterator[Finding]:

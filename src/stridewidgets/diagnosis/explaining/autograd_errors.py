@@ -28,7 +28,8 @@ def saved_then_changed(failure: Failure) -> Finding:
     name = f"a tensor of shape {value.shape}" if value else "a tensor"
     if value and (variable := failure.variable_for(value)):
         whole = failure.ledger.value_of(variable[1])
-        name = "a view of " * bool(whole and whole.slots != value.slots) + f"`{variable[0]}`"
+        is_part = whole and whole.slots != value.slots
+        name = f"a view of `{variable[0]}`" if is_part else f"`{variable[0]}`"
         if variable[1].is_leaf and variable[1].requires_grad:
             remedy = "Update a parameter only after the last `backward()` that needs it."
     saver = f"`{_operation(node.name())}`" if node else "an operation"
@@ -65,11 +66,10 @@ def write_to_guarded_view(failure: Failure) -> Finding:
     operation = _operation(made_by[1]) if made_by else ""
     if "multiple views" in failure.message:
         source = {"unbind": "`unbind` (which a `for` loop calls)", "split": "`split` or `chunk`"}
+        or_base = ", nor to their base" if "its base" in failure.message else ""
         return Finding(
             f"the view came from {source.get(operation, f'`{operation}`')}. Autograd cannot "
-            "follow a write to one of several views that a single call returned"
-            + ", nor to their base"
-            * ("its base" in failure.message),
+            f"follow a write to one of several views that a single call returned{or_base}",
             "Take each view on its own, as with `x[i]` or `narrow`, or compute out of place.",
         )
     maker = "inside `torch.no_grad()`" if "no_grad" in failure.message else f"by `{operation}`"

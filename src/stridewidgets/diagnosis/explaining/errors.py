@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 import torch
 
-from ...core.layout import resolved
 from ...core.trace import Call, Value
 from ...core.wording import counted, kind_of, why_no_merge, why_not_contiguous
 from . import autograd_errors, fixes
@@ -30,11 +28,10 @@ def diagnose(failure: Failure) -> Finding | None:
 
 
 def _refused_view(failure: Failure) -> Finding:
-    found, dims = failure.subject, None
-    with suppress(TypeError, ValueError):  # the sizes are gone, or have changed since
-        layout = found[1].layout if found else None
-        dims = layout.blocked_merge(resolved(failure.arguments, layout.numel)) if layout else None
-    remedy = fixes.reshape_for_view(failure, found[1] if found and dims else None) or _at_source(
+    found = failure.subject
+    dims = found[1].layout.refusal_of(failure.arguments) if found else None
+    fix = fixes.reshape_for_view(failure, found[1] if found and dims else None)
+    remedy = fix or _at_source(
         failure,
         "If the result is only read, use `reshape`, which copies. A write to that copy would not "
         "reach the original: to write, keep the original's shape, as in "
@@ -73,7 +70,8 @@ def _refused_dtype(failure: Failure) -> Finding | None:
     remedy = "Copy it first, with `.clone(memory_format=torch.contiguous_format)`."
     if value.strides[last] != 1:
         why = f"another element size needs stride 1 on dim {last}, not {value.strides[last]}"
-        why += "; `contiguous()` ignores the stride of a size-1 dim" * value.layout.is_contiguous
+        if value.layout.is_contiguous:
+            why += "; `contiguous()` ignores the stride of a size-1 dim"
     elif ratio and value.shape[last] % ratio:
         why = f"{ratio} elements make one, and the last dimension has {value.shape[last]}"
         remedy = f"Slice or pad the last dimension to a multiple of {ratio}."
@@ -166,7 +164,7 @@ def _needs_contiguous(failure: Failure) -> Finding | None:
         "copy in a variable: the original will not change."
     )
     reason = f"{f'`{code}`' if code else 'a tensor there'} is {kind_of(value.layout)}"
-    notes = [note] * (not is_array)
+    notes = [] if is_array else [note]
     return Finding(f"{reason}; {why_not_contiguous(value.layout)}", remedy, notes, culprit, found)
 
 

@@ -60,7 +60,11 @@ def write_to_original(copy: Op, write: Op) -> Fix | None:
     if not (site and original and write.call.is_direct and copy.name == "clone"):
         return None
     match site.node:
-        case ast.Call(func=ast.Attribute(ast.Call(ast.Attribute(name)) as copier), args=sources):
+        case (
+            ast.Call(
+                func=ast.Attribute(ast.Call(ast.Attribute(name)) as copier), args=sources
+            ) as call
+        ):
             pass
         case _:
             return None
@@ -85,15 +89,10 @@ def write_to_original(copy: Op, write: Op) -> Fix | None:
         return None
     if source.shape != write.targets[0].shape or not source.layout.is_contiguous:
         return None
-    if (
-        len(sources) != 1
-        or not isinstance(sources[0], ATOMS)
-        or not isinstance(site.node, ast.Call)
-        or site.node.keywords
-    ):
+    if len(sources) != 1 or not isinstance(sources[0], ATOMS) or call.keywords:
         return None
     code = f"{text}.copy_({site.quote(sources[0])}.reshape({text}.shape))"
-    return _edit(site, site.node, code, 0, note)
+    return _edit(site, call, code, 0, note)
 
 
 def _edit(site: Site, part: ast.expr, code: str, nbytes: int | None, note: str) -> Fix:

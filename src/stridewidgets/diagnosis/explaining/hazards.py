@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ...core.dimensions import given_names
 from ...core.recording import Trace
 from ...core.trace import Call, Op, Value
 from ...core.wording import counted
@@ -41,7 +42,7 @@ def _given_dims(trace: Trace, dims: Mapping[str, str]) -> dict[Value, list[str]]
     """For each variable that the user named the dimensions of, the first tensor that it held."""
     given: dict[Value, list[str]] = {}
     for variable, words in dims.items():
-        names = words.replace(",", " ").split() if isinstance(words, str) else [*words]
+        names = given_names(words)
         used = ((value, call) for call in trace.calls for value in call.inputs)
         values = [value for value, call in used if variable in (value.name, code_of(value, call))]
         fitting = [value for value in values if len(value.shape) == len(names)]

@@ -5,10 +5,11 @@ from functools import lru_cache
 from itertools import pairwise
 from math import prod
 
+from ...core.layout import cuts
 from ...core.trace import Op, Value
+from ...core.wording import listed
 from .names import dim_names, name_of
 from .results import Finding
-from .steps import cuts
 
 _RESHAPES = ("view", "_unsafe_view")
 _MOST_RESHAPES = 8  # in a row, that are looked back through
@@ -82,8 +83,9 @@ def _size_moved(old: Shape, new: Shape) -> bool:
         if len(olds) > 1 and len(news) > 1:
             # A small batch is often the same size as something else, by chance.
             is_first = low == 1 and sorted(olds) != sorted(news)
-            lone = {size for size in olds[is_first and len(old) > 2 :] if olds.count(size) == 1}
-            if lone & {*news[is_first and len(new) > 2 :]}:
+            before = olds[1:] if is_first and len(old) > 2 else olds
+            after = news[1:] if is_first and len(new) > 2 else news
+            if any(olds.count(size) == 1 and size in after for size in before):
                 return True
     return False
 
@@ -108,25 +110,25 @@ def _exchanges_last_two(old: Shape, new: Shape) -> bool:
 def _scramble(op: Op, source: Value, dim: int, given: Mapping[Value, list[str]]) -> Finding:
     old, new, names = source.shape, op.outputs[0].shape, dim_names(source, given)
     low, high = prod(new[:dim]), prod(new[: dim + 1])
-    *first, last = (
+    pieces = [
         names[at] or f"old dim {at}"
         for at, size in enumerate(old)
         if size > 1 and prod(old[:at]) < high and prod(old[: at + 1]) > low
-    )
+    ]
     remedy = (
         "Split or merge neighbouring dimensions with `unflatten` or `flatten`, and move them with "
         "`permute` or `transpose`, one at a time."
     )
     is_earlier = old != op.inputs[0].shape  # and its variable may have been assigned again
     if sorted(old) == sorted(new) and len({*old}) == len(old):
-        permute = (
-            f"`permute{tuple(map(old.index, new))}`" + " in place of the reshapes" * is_earlier
-        )
+        permute = f"`permute{tuple(map(old.index, new))}`"
+        if is_earlier:
+            permute += " in place of the reshapes"
         remedy = f"To move the dimensions into this order, use {permute}."
     has = f"had shape {old} before it was reshaped" if is_earlier else f"has shape {old}"
     return Finding(
         f"{name_of(source, op.call)} {has}. In the new shape {new}, dim {dim} holds "
-        f"pieces of {', '.join(first)} and {last}. A reshape moves no dimension: it cuts the same "
+        f"pieces of {listed(pieces)}. A reshape moves no dimension: it cuts the same "
         "sequence of values afresh.",
         remedy,
         op=op,

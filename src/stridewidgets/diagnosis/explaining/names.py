@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Mapping
+from itertools import pairwise
 
+from ...core.dimensions import names_of
 from ...core.trace import Call, Value
 
 
@@ -27,14 +29,9 @@ def code_of(value: Value, call: Call | None = None) -> str:
     if call and call.user and (subject := subject_of(call)) and value is call.source:
         return call.user.brief(subject)
     maker = value.op and value.op.call
-    if (
-        maker
-        and maker.user
-        and maker.is_direct
-        and [maker.result] == maker.ops[-1].outputs == [value]
-    ):
-        is_expression = isinstance(maker.user.whole, ast.expr)
-        return maker.user.assigned or maker.user.text * is_expression
+    is_only_result = maker and [maker.result] == maker.ops[-1].outputs == [value]
+    if maker and is_only_result and maker.is_direct and (site := maker.user):
+        return site.assigned or (site.text if isinstance(site.whole, ast.expr) else "")
     return value.name
 
 
@@ -46,23 +43,31 @@ def subject_of(call: Call) -> ast.expr | None:
     return call.user.subject if is_plain or isinstance(call.user.node, ast.Subscript) else None
 
 
-def _has_same_rows(a: Value, b: Value) -> bool:
-    return len(a.shape) == len(b.shape) and a.shape[:-1] == b.shape[:-1]
-
-
 def dim_names(value: Value, given: Mapping[Value, list[str]]) -> list[str]:
     """The names that reach this tensor's dimensions from those given. Some may be ""."""
-    dims: list[int | None] = [*range(len(value.shape))]  # each one's place in the earlier tensor
-    while value not in given and value.op:
-        call = value.op.call
-        if earlier := value.parent if call.outcome == "view" else None:
-            steps = [*zip(earlier.shape, earlier.strides, strict=True)]
-            own = [*zip(value.shape, value.strides, strict=True)]
-            places = [steps.index(step) if step in steps else None for step in own]
-        elif earlier := next((v for v in call.inputs if _has_same_rows(v, value)), None):
-            sizes = enumerate(zip(earlier.shape, value.shape, strict=True))
-            places = [dim if old == new else None for dim, (old, new) in sizes]
+    chain = [value]
+    while chain[-1] not in given and (earlier := _named_after(chain[-1])):
+        chain.append(earlier)
+    if chain[-1] not in given:
+        return [""] * len(value.shape)
+    names = given[chain[-1]]
+    for old, new in pairwise(reversed(chain)):
+        if old.memory is new.memory:  # a part or a merge of dimensions keeps no name
+            names = [n if n in names else "" for n in names_of(old.layout, names, new.layout)]
         else:
-            break
-        value, dims = earlier, [None if dim is None else places[dim] for dim in dims]
-    return [given[value][dim] if value in given and dim is not None else "" for dim in dims]
+            sizes = zip(names, old.shape, new.shape, strict=True)
+            names = [name if before == after else "" for name, before, after in sizes]
+    return names
+
+
+def _named_after(value: Value) -> Value | None:
+    """The tensor that this is a view of, or else an operand whose rows it has."""
+    if value.op is None:
+        return None
+    if value.op.call.outcome == "view" and value.parent:
+        return value.parent
+    return next((each for each in value.op.call.inputs if _has_same_rows(each, value)), None)
+
+
+def _has_same_rows(a: Value, b: Value) -> bool:
+    return len(a.shape) == len(b.shape) and a.shape[:-1] == b.shape[:-1]

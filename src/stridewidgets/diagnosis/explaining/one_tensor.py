@@ -15,8 +15,7 @@ from .results import Explanation
 
 
 def explain_tensor(tensor: Array, name: str) -> Explanation:
-    snapshot = Snapshot.of(tensor)
-    snapshot.require_in_storage()
+    snapshot = Snapshot.readable(tensor)
     layout, is_array = snapshot.layout, not isinstance(tensor, torch.Tensor)
     reason = why_not_contiguous(layout) or _why_contiguous(layout)
     notes = [*_traits(layout, name, is_array), _cost(snapshot)]
@@ -66,5 +65,5 @@ def _cost(snapshot: Snapshot) -> str:
         return f"It keeps {held} of storage alive."
     used = slots * snapshot.itemsize
     share = "all" if used == snapshot.storage.nbytes else f"{format_bytes(used)} of the"
-    copy = f" A copy would take {format_bytes(snapshot.nbytes)}." * (snapshot.nbytes > used)
+    copy = f" A copy would take {format_bytes(snapshot.nbytes)}." if snapshot.nbytes > used else ""
     return f"It reads {share} {held} that it keeps alive.{copy}"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from ...core.layout import Layout
 from ...core.trace import Call, Op, Value
-from ...core.wording import kind_of
+from ...core.wording import traits_of
 from .names import call_name, name_of
 from .steps import inherited_from
 
@@ -41,7 +41,7 @@ def blame(origin: Value, ops: Sequence[Op]) -> tuple[Call | None, str]:
     if op is None and (maker or origin.memory.is_new is not False):
         return None, "None of the recorded steps gave these strides."
     if op is None:
-        kind = kind_of(origin.layout).removeprefix("not contiguous: ")
+        kind = "contiguous" if origin.layout.is_contiguous else traits_of(origin.layout)
         return None, f"{name_of(origin)} came with these strides ({kind}), from before this code."
     if op.node is not None and (forward := forward_of(op.node, ops)):
         return forward.call, (
@@ -60,8 +60,8 @@ def forward_of(node: int, ops: Sequence[Op]) -> Op | None:
 
 def _dim_with(layout: Layout, stride: int) -> int:
     """The dimension along which a view's dimension of this stride moves, or -1."""
-    for dim in layout.memory_order:
+    for dim in layout.stored_order:
         step, size = layout.strides[dim], layout.shape[dim]
-        if size > 1 and (step == stride or step < stride < step * size):
+        if step == stride or step < stride < step * size:
             return dim
     return -1

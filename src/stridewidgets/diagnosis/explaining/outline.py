@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ...core.recording import Trace
+from ...core.text import clipped, last_link
 from ...core.trace import Call, Value
 from ...core.wording import counted, format_bytes
 from .names import code_of
@@ -36,9 +37,9 @@ def outline(
     above = ""  # the code of the last step shown
 
     def introduce(value: Value, code: str) -> Iterator[Row]:
-        if value not in shown and code:
+        if value not in shown:
             shown.add(value)
-            yield Row("", "", _clip(code), value.layout, is_step=True)
+            yield Row("", "", clipped(code, _LONGEST_LABEL), value.layout, is_step=True)
 
     ran = trace.calls
     if trace.error and not trace.failed and ran and ran[-1].is_backward:
@@ -46,7 +47,7 @@ def outline(
     for kept, calls in groupby(ran, lambda call: is_short or call in keep):
         if not kept:
             sizes = [call.copied for call in calls]
-            cost = f", copying {format_bytes(sum(sizes))}" * any(sizes)
+            cost = f", copying {format_bytes(sum(sizes))}" if any(sizes) else ""
             yield Row("", f"... {counted(len(sizes), 'step')}{cost}", is_step=True)
             continue
         for call in calls:
@@ -55,7 +56,8 @@ def outline(
                 is_odd = not value.layout.is_contiguous
                 if value is call.source or is_odd:
                     code = code_of(value, None if idle else call) or names.get(value)
-                    yield from introduce(value, code or "an operand" * is_odd)
+                    if code or is_odd:
+                        yield from introduce(value, code or "an operand")
             for step in idle:
                 yield Row("view", step.reason, _label(step.call, above), step.layout, is_step=True)
                 above = step.call
@@ -75,20 +77,15 @@ def _row(call: Call, above: str, has_place: bool) -> Row:
     label = _label(step.call, above)
     if label == step.call and call.is_direct and call.user and call.user.assigned:
         label = f"{call.user.assigned} = {label}"
-    words = "" if call.error else step.reason + f" ({step.where})" * bool(has_place and step.where)
-    tag = "write" if call.writes and not call.error else step.outcome
-    return Row(tag, words, label, step.layout, is_step=True)
+    if call.error:
+        return Row("error", "", label, step.layout, is_step=True)
+    words = f"{step.reason} ({step.where})" if has_place and step.where else step.reason
+    return Row("write" if call.writes else step.outcome, words, label, step.layout, is_step=True)
 
 
 def _label(code: str, above: str) -> str:
-    """Of a chain, only the link that the row above does not show."""
-    is_link = above and code.startswith((f"{above}.", f"{above}["))
-    return _clip(code.removeprefix(above) if is_link else code)
+    return clipped(last_link(code, above), _LONGEST_LABEL)
 
 
 def _nodes(trace: Trace) -> set[object]:
     return {call.user.node for call in trace.calls if call.user}
-
-
-def _clip(code: str) -> str:
-    return code if len(code) <= _LONGEST_LABEL else f"...{code[3 - _LONGEST_LABEL :]}"

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ...core.layout import Layout
 from ...core.text import marked_up, safe
+from ...pictures.palette import TINTS
 
 _COLUMNS = 88
 _LONGEST_LABEL = 40
-# Tints, and no text colour, so that it follows any theme with no stylesheet. An untrusted
-# notebook keeps only plain inline styles.
-_GOOD, _BAD, _PLAIN = "rgba(46,158,102,0.25)", "rgba(230,100,40,0.25)", "rgba(128,138,160,0.2)"
-_TINTS = {"view": _GOOD, "fix": _GOOD, "copy": _BAD, "error": _BAD, "hazard": _BAD}
+_MOODS = {"view": "good", "fix": "good", "copy": "warn", "error": "warn", "hazard": "warn"}
+_RULE = f"border-top:1px solid {TINTS['rule']};padding-top:6px;margin-top:6px;"
 _CODE = "background:none;color:inherit;padding:0 1em 0 0;white-space:pre-wrap;display:inline-block"
 
 
@@ -33,8 +32,8 @@ def as_text(rows: Sequence[Row]) -> str:
         body = row.code.splitlines()
         if row.layout:
             beside = body.pop() if len(row.code) <= width else ""
-            body.append(f"{beside:{width}}  {_numbers(row.layout)}")
-        indent = "  " * bool(body)
+            body.append(f"{beside:{width}}  {'  '.join(_numbers(row.layout))}")
+        indent = "  " if body else ""
         for line in row.words.splitlines():
             body += wrap(
                 line,
@@ -44,7 +43,7 @@ def as_text(rows: Sequence[Row]) -> str:
                 break_on_hyphens=False,
                 break_long_words=False,
             )
-        lines += [f"{row.tag * (at == 0):7} {line}".rstrip() for at, line in enumerate(body)]
+        lines += [f"{'' if at else row.tag:7} {line}".rstrip() for at, line in enumerate(body)]
     return "\n".join(lines)
 
 
@@ -53,15 +52,16 @@ def as_html(rows: Sequence[Row]) -> str:
     for above, row in zip([*rows[:1], *rows], rows, strict=False):
         code = "\n".join(map(safe, row.code.splitlines()))
         code = f"<b>{code}</b>" if row.tag and code else code
-        first = [code, *(_numbers(row.layout).split("  ") if row.layout else ())]
+        first = [code, *(_numbers(row.layout) if row.layout else ())]
         line = " ".join(f'<code style="{_CODE}">{part}</code>' for part in first if part)
-        lines = [line] * bool(line) + [marked_up(words) for words in row.words.splitlines()]
-        tint = _TINTS.get(row.tag, _PLAIN)
-        pill = f'<span style="background-color:{tint};padding:1px 7px;border-radius:9px">'
-        rule = "border-top:1px solid rgba(128,138,160,0.4);padding-top:6px;margin-top:6px;"
+        lines = filter(None, [line, *map(marked_up, row.words.splitlines())])
+        tint = TINTS[_MOODS.get(row.tag, "plain")]
+        style = f"background-color:{tint};padding:1px 7px;border-radius:9px"
+        pill = f'<span style="{style}">{row.tag}</span>' if row.tag else ""
+        rule = "" if row.is_step == above.is_step else _RULE
         parts.append(
-            f'<div style="{rule * (row.is_step != above.is_step)}margin-bottom:4px">'
-            f'<div style="float:left">{row.tag and f"{pill}{row.tag}</span>"}</div>'
+            f'<div style="{rule}margin-bottom:4px">'
+            f'<div style="float:left">{pill}</div>'
             f'<div style="margin-left:4.9em">{"<br>".join(lines)}</div></div>'
         )
     return (
@@ -70,5 +70,6 @@ def as_html(rows: Sequence[Row]) -> str:
     )
 
 
-def _numbers(layout: Layout) -> str:
-    return str(layout).removesuffix("  offset 0")
+def _numbers(layout: Layout) -> list[str]:
+    numbers = [f"shape {layout.shape}", f"strides {layout.strides}"]
+    return [*numbers, f"offset {layout.offset}"] if layout.offset else numbers

@@ -124,7 +124,7 @@ def _in_step(source: Snapshot, target: Snapshot, is_paste: bool) -> bool:
     start, misaligned = divmod(shift, target.itemsize)
     if misaligned or source.itemsize != target.itemsize:
         return False
-    steps = [stride * (size > 1) for size, stride in zip(read.shape, read.strides, strict=True)]
+    steps = [s if size > 1 else 0 for size, s in zip(read.shape, read.strides, strict=True)]
     steps = ([0] * len(written.shape) + steps)[len(steps) :]  # aligned as broadcasting does
     apart = [
         (size, stride, step)

@@ -30,11 +30,8 @@ def stale_views(trace: Trace, writes: list[Op]) -> Iterator[Finding]:
             into.setdefault(target.memory, []).append(write)
     yield from _exchanges(writes)
     for op in trace.ops:
-        if (
-            op.name in _COMPARES
-            and op.node is None
-            and (found := _twice(op.inputs, op.number, into))
-        ):
+        compares = op.name in _COMPARES and op.node is None
+        if compares and (found := _twice(op.inputs, op.number, into)):
             yield found._replace(op=op)
     # A tensor beside its own view is no mistake, but the same view from each round of a loop is.
     is_from_loop = len({value.op and value.op.call.site for value in trace.results}) == 1

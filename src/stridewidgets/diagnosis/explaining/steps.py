@@ -1,12 +1,11 @@
 """One sentence for each call: why it gave a view, a copy or new values."""
 
 import ast
-from collections.abc import Iterator, Sequence
-from math import prod
+from collections.abc import Iterator
 
 import torch
 
-from ...core.layout import Layout
+from ...core.layout import Layout, cuts
 from ...core.trace import Call, Op, Value
 from ...core.wording import counted, format_bytes, why_no_merge, why_not_contiguous
 from .names import name_of, subject_of
@@ -22,7 +21,8 @@ def where(call: Call) -> str:
     own = call.user.line.place if call.user else ""
     if call.is_direct or call.site.owner == "plumbing":
         return own
-    return f"{call.name} at {call.site.line.place}" + f", from {own}" * bool(own)
+    inside = f"{call.name} at {call.site.line.place}"
+    return f"{inside}, from {own}" if own else inside
 
 
 def idle_steps(call: Call, recorded: set[object]) -> list[Step]:
@@ -46,12 +46,13 @@ def forced_copies(call: Call) -> Iterator[tuple[Value, tuple[int, int]]]:
         is_pair = (copy.name, reshape.name) == ("clone", "_unsafe_view")
         if is_pair and copy.source and reshape.source in copy.outputs and not call.is_backward:
             dims = copy.source.layout.blocked_merge(reshape.outputs[0].shape)
-            yield from [(copy.source, dims)] if dims else ()
+            if dims:
+                yield copy.source, dims
 
 
 def inherited_from(op: Op, made: Value) -> Value | None:
     """The input whose order of dimensions a fresh tensor has."""
-    moving = [dim for dim in made.layout.memory_order if made.shape[dim] > 1]
+    moving = [*made.layout.stored_order]
     for value in op.inputs:
         is_alike = len(value.shape) == len(made.shape) and value.layout.is_reordered
         if is_alike and moving == [dim for dim in value.layout.memory_order if dim in moving]:
@@ -77,15 +78,15 @@ def _reason(call: Call) -> str:
             name = result.memory.name
             return f"shares the memory of {f'`{name}`' if name else 'the array'}"
         return _why_view(call, source, result)
-    size, maker = format_bytes(result.nbytes), result.memory.maker
-    if call.outcome == "copy" and maker:
+    if call.outcome == "copy" and (maker := result.memory.maker):
         return f"copies {format_bytes(call.copied)}{_why_copy(call, maker, result)}"
-    verb = (
-        "allocates"
-        if source is None or call.ops[-1].name.endswith(("_like", "set_"))
-        else "computes"
-    )
-    inside = f", and copies {format_bytes(call.copied)} on the way" * bool(call.copied)
+    return _why_new(call, result)
+
+
+def _why_new(call: Call, result: Value) -> str:
+    only_allocates = call.source is None or call.ops[-1].name.endswith(("_like", "set_"))
+    verb, size = "allocates" if only_allocates else "computes", format_bytes(result.nbytes)
+    inside = f", and copies {format_bytes(call.copied)} on the way" if call.copied else ""
     for copied, dims in forced_copies(call):
         repeats = copied.layout.repeats
         given = next((value for value in copied.lineage() if value in call.inputs), copied)
@@ -115,7 +116,7 @@ def _why_view(call: Call, source: Value, result: Value) -> str:
         dims = " and ".join(f"dim {dim}" for dim in new.broadcast_dims)
         return f"stride 0 repeats the same slots along {dims}"
     if new.numel < old.numel:
-        moved = ", from a new offset" * (new.offset != old.offset)
+        moved = ", from a new offset" if new.offset != old.offset else ""
         return f"picks {new.numel:,} of {counted(old.numel, 'element')}{moved}; no value moves"
     if _moving(old) == _moving(new):
         if old.shape == new.shape and old.is_channels_last:
@@ -141,7 +142,8 @@ def _why_copy(call: Call, maker: Op, result: Value) -> str:
         return ": a reversed view would need a negative stride, which torch does not have"
     if source.dtype != result.dtype:
         return f" to convert to {result.snapshot.dtype}{_why_this_order(call, result)}"
-    if call.name in ("contiguous", "ravel") and result.layout.is_contiguous > old.is_contiguous:
+    is_packed = result.layout.is_contiguous and not old.is_contiguous
+    if call.name in ("contiguous", "ravel") and is_packed:
         return f" into index order: {why_not_contiguous(old)}"
     return _why_this_order(call, result) or " into new storage"
 
@@ -156,11 +158,6 @@ def _why_this_order(call: Call, result: Value) -> str:
         order = "channels-last" if is_last else "dimension"
         return f" and keeps the {order} order of {name_of(model, call)}, so it is not contiguous"
     return f" into {'channels-last' if is_last else 'its own'} order, which is not contiguous"
-
-
-def cuts(shape: Sequence[int]) -> set[int]:
-    """The boundaries of a shape, each as the number of entries that lie outside it."""
-    return {prod(shape[:dim]) for dim in range(len(shape) + 1)}
 
 
 def _moving(layout: Layout) -> list[tuple[int, int]]:

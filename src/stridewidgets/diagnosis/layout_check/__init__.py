@@ -40,20 +40,22 @@ def check_layouts(
             raise base.error
         cases, notes = _cases(bench, base), list(_blind_spots(bench, base))
         # Tracking gradients can change the path that a function takes, so it gets its own runs.
-        if (tracked := bench.with_gradients()) and (base := tracked.run({})).gradients:
-            failed = {key: case for key, case in cases.items() if case.problem}
-            cases = cases | _cases(tracked, base) | failed
-        elif base.error:
-            notes.append(
-                f"Gradients were not checked: with requires_grad, it {difference(base, base)}"
-            )
+        if tracked := bench.with_gradients():
+            base = tracked.run({})
+            if base.gradients:
+                failed = {key: case for key, case in cases.items() if case.problem}
+                cases = cases | _cases(tracked, base) | failed
+            elif base.error:
+                raises = difference(base, base)
+                notes.append(f"Gradients were not checked: with requires_grad, it {raises}")
     return LayoutReport([*cases.values()], notes)
 
 
 def _cases(bench: Bench, base: Trial) -> dict[tuple[str, str], Case]:
     cases: dict[tuple[str, str], Case] = {}
-    is_steady = not (problem := difference(base, bench.run({})))
-    for argument, chosen in _choices(bench, base) if is_steady else ():
+    if unsteady := _unsteady(bench, base):
+        return unsteady
+    for argument, chosen in _choices(bench, base):
         layout = next(iter(chosen.values())).name
         if argument == _TOGETHER and any(c.problem for c in cases.values() if c.layout == layout):
             continue
@@ -62,10 +64,14 @@ def _cases(bench: Bench, base: Trial) -> dict[tuple[str, str], Case]:
         problem = difference(base, trial)
         cases[argument, layout] = Case(argument, layout, code, problem, trial.error)
     # A function with state may take several calls to show it, and no layout is to blame for that.
-    if not is_steady or (problem := difference(base, bench.run({}))):
+    return _unsteady(bench, base) or cases
+
+
+def _unsteady(bench: Bench, base: Trial) -> dict[tuple[str, str], Case]:
+    if problem := difference(base, bench.run({})):
         problem = f"the function differs from itself on a second run: {problem}"
         return {("", ""): Case(_TOGETHER, "contiguous", "", problem, None)}
-    return cases
+    return {}
 
 
 def _choices(bench: Bench, base: Trial) -> Iterator[tuple[str, dict[str, Arrangement]]]:

@@ -76,15 +76,15 @@ def pose(expression: str | Callable[..., Any], ask: str, inputs: Mapping[str, An
         myths = {str(key): wrong.get(key, "") for key in sorted([*wrong, layout.strides])}
         truth = f"The strides are {answer}."
         reasons += _first_steps(layout)
-    verdicts = {
-        option: f"{'Right' if option == answer else f'Not {option}'}. {myth} {truth}"
-        for option, myth in myths.items()
-    }
+    verdicts = {}
+    for option, myth in myths.items():
+        opening = "Right." if option == answer else f"Not {option}."
+        verdicts[option] = " ".join(filter(None, [opening, myth, truth]))
     return Question(
         prompt=_PROMPTS[ask],
         code=seen.code,
         inputs=tuple(f"{name}: {snapshot.layout}" for name, snapshot in seen.inputs.items()),
-        verdicts={option: " ".join(verdict.split()) for option, verdict in verdicts.items()},
+        verdicts=verdicts,
         answer=answer,
         reasons=tuple(reasons),
         picture=seen.picture,
@@ -112,4 +112,4 @@ def _first_steps(layout: Layout) -> list[str]:
         for dim in dims
         if layout.numel and layout.shape[dim] > 1
     ]
-    return [f"From position {layout.offset}, one hop {'; one '.join(moves)}."] * bool(moves)
+    return [f"From position {layout.offset}, one hop {'; one '.join(moves)}."] if moves else []

@@ -64,8 +64,7 @@ def _is_layout_only(op: Op, options: Any) -> bool:
 def _is_large(value: Any) -> bool:
     if isinstance(value, torch.nn.Module):
         return sum(x.nbytes for x in value.parameters() if not x.is_meta) > MOST_BYTES
-    snapshot = Snapshot.of(value)
-    snapshot.require_in_storage()
+    snapshot = Snapshot.readable(value)
     largest = max(snapshot.nbytes, snapshot.storage.nbytes)
     return largest > MOST_BYTES and snapshot.storage.device != "meta"
 

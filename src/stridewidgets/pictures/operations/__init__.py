@@ -32,7 +32,7 @@ def filmed(
     camera = Camera()
     trace = record(function, camera, variables)
     steps = steps_of(trace, camera.takes, dims, color)
-    notes = ["NumPy's own steps are not seen."] * trace.has_numpy
+    notes = ["NumPy's own steps are not seen."] if trace.has_numpy else []
     if trace.error and not trace.failed:
         notes.append(f"The code raises {type(trace.error).__name__}: {trace.error}")
     if len(steps) > _MOST_STEPS or not all(seen.is_small for s in steps for seen in s.tensors):
@@ -53,9 +53,8 @@ def draw_function(
     trace, picture = filmed(function, dims=dims, color=color)
     if trace.error and not is_refused_view(trace):
         raise trace.error
-    if not (
-        trace.results or any(call.inputs and call.result for call in trace.calls) or trace.error
-    ):
+    has_steps = any(call.inputs and call.result for call in trace.calls)
+    if not (trace.results or has_steps or trace.error):
         raise TypeError(
             "the function made no tensor with strides: give one such as lambda: x.t().contiguous()"
         )

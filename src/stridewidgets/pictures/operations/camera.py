@@ -60,8 +60,7 @@ def _small(things: Any) -> Iterator[tuple[torch.Tensor, Key, Snapshot]]:
             yield from _small(thing)
     elif isinstance(things, torch.Tensor):
         try:
-            snapshot = Snapshot.of(things)
-            snapshot.require_in_storage()
+            snapshot = Snapshot.readable(things)
         except (TypeError, ValueError):  # it has no slots to draw
             return
         if max(snapshot.slots, snapshot.layout.numel) <= MOST_SLOTS:
@@ -95,15 +94,11 @@ def _sources(
     try:
         ((_, _, made),) = _small(result)
         if op.name in ("copy_", "_to_copy"):  # index for index, but a cast could spoil the numbers
-            moved = stand_in(args[op.name == "copy_"]).expand(result.shape)
+            moved = stand_in(args[1] if op.name == "copy_" else args[0]).expand(result.shape)
         else:
             data = [*map(stand_in, args[0])] if isinstance(args[0], list) else stand_in(args[0])
             moved = primitive(data, *args[1:], **{k: v for k, v in kwargs.items() if k != "out"})
-        pairs = zip(
-            made.layout.positions([*map(range, result.shape)]),
-            moved.flatten().tolist(),
-            strict=True,
-        )
+        pairs = zip(made.layout.positions(), moved.flatten().tolist(), strict=True)
         return {position: numbered[int(number) - 1] for position, number in pairs if number}
     except (ValueError, RuntimeError, TypeError, IndexError):  # too large, or torch cannot say
         return {}

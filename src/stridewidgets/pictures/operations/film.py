@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...core.text import aligned
+from ...core.text import aligned, last_link
 from .. import svg
 from ..cells import room_for
 from ..picture import Frame, Picture, Track, Words
@@ -134,14 +134,13 @@ def chips_of(steps: Sequence[Step]) -> list[Block]:
 
 def _chip(steps: Sequence[Step], at: int, shown: int) -> Block:
     """A step's code and outcome, underlined while it is on show."""
-    code = steps[at].text
-    for earlier in reversed(steps[:at]):
-        if code.startswith((f"{earlier.text}.", f"{earlier.text}[")):
-            code = code.removeprefix(earlier.text)
-            break
+    whole = steps[at].text
+    code = min((last_link(whole, earlier.text) for earlier in steps[:at]), key=len, default=whole)
     code = code if len(code) <= _LONGEST_CODE else code[: _LONGEST_CODE - 3] + "..."
     words = svg.paragraph([(code, "ink")], 14, bold=True)
     pill = svg.pill(steps[at].kind, _MOODS.get(steps[at].kind, "warn"))
     width = words.width + 6 + pill.width
-    line = svg.part(f"n{at}", svg.path(f"M0 25H{width}", "ink", 2), at != shown) * (len(steps) > 1)
-    return Block(words.markup + pill.at(words.width + 6, 0) + line, width, 26)
+    markup = words.markup + pill.at(words.width + 6, 0)
+    if len(steps) > 1:
+        markup += svg.part(f"n{at}", svg.path(f"M0 25H{width}", "ink", 2), at != shown)
+    return Block(markup, width, 26)

@@ -69,7 +69,7 @@ def refusal_scene(painter: Painter, step: Step, outer: int, inner: int) -> Scene
             frames.append(Frame(words, marks, hide=f"{painter.key('r')} {painter.key('c')}"))
         elif at % size:
             words, show = f"A hop of {signed(hop)}, to slot {position}.", painter.key("r")
-            frames.append(Frame(words, marks, show=show * (at == size - 1)))
+            frames.append(Frame(words, marks, show=show if at == size - 1 else ""))
         else:
             words = f"The next {row} starts with a hop of {signed(hop)}, not {signed(stride)}."
             frames.append(Frame(words, bad=marks, show=painter.key("c")))

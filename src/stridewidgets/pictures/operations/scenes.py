@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from ...core.text import marked_up
+from ...core.text import clipped, marked_up
 from .. import svg
 from ..arcs import draw_arcs
 from ..cells import Cell, Strip, draw_strip, room_for
@@ -50,20 +50,22 @@ class Painter:
     def panel(self, part: str, seen: Seen) -> Block:
         """A tensor's heading, over its grid if that fits."""
         layout, name, cells = seen.layout, seen.name, seen.cells
-        title = name if len(name) <= _LONGEST_TITLE else "..." + name[3 - _LONGEST_TITLE :]
+        title = clipped(name, _LONGEST_TITLE)
         names = [name or f"dim {dim}" for dim, name in enumerate(seen.dims)]
-        lines = [*layout_spans(layout), *[svg.by_dimension(names, "", "")] * any(seen.dims)]
+        lines = [*layout_spans(layout)]
+        if any(seen.dims):
+            lines.append(svg.by_dimension(names, "", ""))
         blocks = [svg.paragraph([(title, "ink")], 13, bold=True)]
         blocks += [svg.paragraph(line, width=COLUMN) for line in lines]
         needed = room_for(cell.label for cell in cells) + 2
         size = (max(needed, 22), 20) if self.is_tight else (max(needed + 2, 32), 26)
         room = COLUMN if self.is_tight else svg.WIDTH
         grid = lay_out(layout.shape, cells, self.key(part), names, size, room) if cells else NOTHING
-        fits = grid.width <= svg.WIDTH and grid.height <= _TALLEST_GRID or not self.is_tight
+        fits = not self.is_tight or (grid.width <= svg.WIDTH and grid.height <= _TALLEST_GRID)
         return svg.stack([svg.stack(blocks), grid if fits else NOTHING], 2)
 
     def strip(self, part: str, cells: Sequence[Cell]) -> Strip:
-        return draw_strip(cells, self.key(part), pitch=self.pitch)
+        return draw_strip(cells, self.key(part), self.pitch)
 
 
 def labelled(word: str, block: Block) -> Block:
@@ -74,7 +76,7 @@ def labelled(word: str, block: Block) -> Block:
 def read_slots(seen: Seen, *others: int) -> list[Cell]:
     """A tensor's storage, hollow where neither the tensor nor `others` reads it."""
     read = {*seen.positions, *others}
-    return [Cell(label, fill * (at in read)) for at, (label, fill) in enumerate(seen.slots)]
+    return [Cell(label, fill if at in read else "") for at, (label, fill) in enumerate(seen.slots)]
 
 
 def view_scene(
@@ -92,7 +94,7 @@ def view_scene(
         hop = f"a hop of {position - positions[at - 1]:+}" if at else "the offset"
         words = f"Index `{seen.layout.index_at(at)}` reads slot {position}: {hop}."
         lit = [painter.key(part, at), painter.key("s", position), painter.key("h", at - 1)]
-        frames.append(Frame(marked_up(words), lit=" ".join(lit[: 2 + (at > 0)])))
+        frames.append(Frame(marked_up(words), lit=" ".join(lit if at else lit[:2])))
     storage = Block(strip.block.markup + arcs.markup, strip.block.width, floor + arcs.below)
     right = painter.panel("b", result) if result else NOTHING
     return Scene(

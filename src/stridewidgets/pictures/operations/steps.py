@@ -6,11 +6,18 @@ from itertools import pairwise
 from typing import Any
 
 from ...core.dimensions import names_of
-from ...core.layout import Layout, resolved
+from ...core.layout import Layout
 from ...core.memory import as_read
 from ...core.recording import Trace
 from ...core.trace import Call, Op, Value
-from ...core.wording import counted, format_bytes, why_no_view
+from ...core.wording import (
+    counted,
+    format_bytes,
+    listed,
+    unequal_hops,
+    why_no_merge,
+    written_hop,
+)
 from ..cells import Cell
 from ..labels import value_labels
 from ..options import Color, Dims, checked, slot_colours
@@ -44,7 +51,7 @@ class Seen:
 
     @property
     def positions(self) -> list[int]:
-        return self.layout.positions([*map(range, self.layout.shape)])
+        return self.layout.positions()
 
     @property
     def values(self) -> list[Any]:
@@ -91,11 +98,7 @@ def blocked_view(op: Op | None) -> tuple[int, int] | None:
     """If this op is a view that torch refused for its strides, the two dimensions to blame."""
     if not (op and op.error and op.name == "view" and op.source and op.arguments):
         return None
-    try:
-        layout = op.source.layout
-        return layout.blocked_merge(resolved(op.arguments[0], layout.numel))
-    except (TypeError, ValueError):  # a dtype, or a shape of another size
-        return None
+    return op.source.layout.refusal_of(op.arguments[0])
 
 
 def steps_of(trace: Trace, takes: Mapping[Op, Take], dims: Dims, color: Color) -> list[Step]:
@@ -136,11 +139,8 @@ class _Stage:
         before = target and self._seen(target)
         for op in call.ops:
             self._look(op, [*op.inputs, *op.outputs], after=True)
-            if (
-                op.name in ("clone", "_to_copy")
-                and op.made
-                and any(dims := self._dims(op.inputs[0]))
-            ):
+            is_copy = op.name in ("clone", "_to_copy") and op.made
+            if is_copy and any(dims := self._dims(op.inputs[0])):
                 self.named[place_of(op.made[0])] = op.made[0].layout, dims  # index for index
         if before:
             return self._write(call, before)
@@ -244,13 +244,13 @@ def _name(value: Value) -> str:
     site = value.op.call.user
     if not (site and site.node):
         return value.op.call.text
-    return site.assigned or site.brief(site.node) + "[0]" * (len(value.op.outputs) > 1)
+    return site.assigned or site.brief(site.node) + ("[0]" if len(value.op.outputs) > 1 else "")
 
 
 def _failure(call: Call, source: Seen) -> Step:
     failed = call.ops[-1]
     if failed.source is source.value and (blocked := blocked_view(failed)):
-        why = why_no_view(source.layout, resolved(failed.arguments[0], source.layout.numel))
+        why = why_no_merge(source.layout, *blocked)
         return Step(call.text, "refused", f"Torch refuses: {why}.", [source], blocked=blocked)
     return Step(call.text, "error", f"Torch raises: {call.error.splitlines()[0]}", [source])
 
@@ -260,22 +260,21 @@ def _view_sentence(source: Seen, result: Seen) -> str:
     new = [part for part in parts if getattr(source.value, part) != getattr(result.value, part)]
     if not new:
         return "A view, with the same shape, strides and offset. Nothing in storage moves."
-    listed = " and ".join(filter(None, [", ".join(new[:-1]), new[-1]]))
     verb = "changes" if len(new) == 1 and new != ["strides"] else "change"
-    return f"A view: only the {listed} {verb}. Nothing in storage moves."
+    return f"A view: only the {listed(new)} {verb}. Nothing in storage moves."
 
 
 def _copy_sentence(call: Call, source: Layout, result: Value, moves: Mapping[int, Any]) -> str:
     nbytes = min(result.nbytes, call.copied or result.nbytes)  # resize_ leaves slots unfilled
     sentence = f"A copy of {format_bytes(nbytes)}, in a new storage"
     is_reshape = [op.name for op in call.ops] == ["clone", "_unsafe_view"]  # as it falls back on
-    if is_reshape and (why := why_no_view(source, result.shape)):
-        return f"{sentence}. No view has this shape: {why.partition(';')[0]}."
+    if is_reshape and (blocked := source.blocked_merge(result.shape)):
+        return f"{sentence}. No view has this shape: {unequal_hops(source, *blocked)}."
     if len(moves) < 2 or any(source for source, _ in moves.values()):
         return f"{sentence}."
     hops = [end - start for (_, start), (_, end) in pairwise(moves.values())]
-    listed = ", ".join(f"{hop:+}" if hop else "0" for hop in hops[:6]) + ", ..." * (len(hops) > 6)
-    return f"{sentence}. The reads hop {listed}{'' if len(hops) > 6 else ','} and the writes +1."
+    first, more = ", ".join(map(written_hop, hops[:6])), " ..." if len(hops) > 6 else ""
+    return f"{sentence}. The reads hop {first},{more} and the writes +1."
 
 
 def _write_sentence(step: Step, after: Seen) -> str:
@@ -283,10 +282,8 @@ def _write_sentence(step: Step, after: Seen) -> str:
     if step.is_lost:
         return f"The write lands in a copy, so `{owner.name}` keeps its values."
     sentence = f"A write into the storage of `{owner.name}`"
-    if (
-        not all(seen.is_small for seen in step.tensors)
-        or after.value.block.storage.device == "meta"
-    ):
+    has_values = after.value.block.storage.device != "meta"
+    if not (has_values and all(seen.is_small for seen in step.tensors)):
         return f"{sentence}."
     if wrong := spoiled(step, after):
         return (

@@ -11,6 +11,7 @@ import torch
 
 from ...core.layout import Layout
 from ...core.memory import as_read
+from ...core.text import safe
 from .. import svg
 from ..grid import MOST_LABELLED, fit_cells, lay_out
 from ..headings import draw_heading
@@ -51,7 +52,7 @@ class Panel:
 
     @cached_property
     def positions(self) -> list[int]:
-        return self.layout.positions([*map(range, self.layout.shape)]) if self.indices else []
+        return self.layout.positions() if self.indices else []
 
     @cached_property
     def values(self) -> list[Any]:
@@ -108,7 +109,9 @@ class Panel:
             if name or way:
                 holds = f": {name}" if name not in ("", label) else ""
                 words = f"{label}{way}{holds}".replace(" ", "\xa0")
-                axes += [("  ", "muted")] * bool(axes) + [(words, dim_tone(dim))]
+                if axes:
+                    axes.append(("  ", "muted"))
+                axes.append((words, dim_tone(dim)))
         return draw_heading(self.subject.title, self.layout, self.notes, axes, width)
 
     def track(
@@ -130,10 +133,10 @@ class Panel:
         entries = [f"{{{first + dim}}}" for dim in range(rank)]
         # Braces in the user's own code must not pass for a field.
         address = (
-            svg.safe(self.subject.name).replace("{", "&#123;")
+            safe(self.subject.name).replace("{", "&#123;")
             + svg.html([*svg.by_dimension(entries or ["()"], "[", "]"), (" → ", "muted")])
             + svg.html([*address_sum(layout, entries), (f" = position {{{first + rank}}}", "ink")])
-            + f", which holds {{{first + rank + 1}}}" * bool(values)
+            + (f", which holds {{{first + rank + 1}}}" if values else "")
         )
         frames = [
             frame._replace(caption=f"<code>{address}</code><br>{frame.caption}") for frame in frames

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from ...core.dimensions import hop_of
 from ...core.layout import Layout
+from ...core.text import safe
 from .. import svg
 from ..arcs import draw_arcs, rises
 from ..cells import NARROWEST, Cell, cell_group, draw_cell, draw_ruler, draw_strip, slot_pitch
@@ -44,8 +45,8 @@ class Paths:
         self.names = (
             [_short(panel.subject.name) for panel in panels] if has_arcs and panels[1:] else []
         )
-        self.left = round(max(map(svg.text_width, ["storage", *self.names]))) + 10
-        self.left *= bool(self.names)
+        widest = max(map(svg.text_width, ["storage", *self.names]))
+        self.left = round(widest) + 10 if self.names else 0
         room = svg.WIDTH - self.left
         self.is_roomy = len(window) * NARROWEST <= room
         self.values = panels[0].subject.stored(window) if self.is_roomy else []
@@ -69,13 +70,15 @@ class Paths:
 
     def _fills(self, panels: Sequence[Panel]) -> list[str]:
         read = {position for panel in panels for position in panel.positions}
-        return [fill * (at in read) for at, fill in zip(self.window, self.colours, strict=True)]
+        return [
+            fill if at in read else "" for at, fill in zip(self.window, self.colours, strict=True)
+        ]
 
     def _strip(self) -> Block:
         fills = self._fills(self.panels)
         if self.is_roomy:
             cells = [*map(Cell, self.labels, fills)]
-            return draw_strip(cells, self.key, self.window.start, self.pitch).block
+            return draw_strip(cells, self.key, self.pitch, self.window.start).block
         markup = self._bar(fills, 22) + draw_ruler(self.window, self.pitch, 22)
         return Block(markup, len(self.window) * self.pitch, 39)
 
@@ -84,7 +87,8 @@ class Paths:
         markup, x = svg.area(svg.box(0, 0, len(fills) * self.pitch, height), "soft"), 0.0
         for fill, same in groupby(fills):
             width = len([*same]) * self.pitch
-            markup += fill and svg.area(svg.box(x, 0, width + 0.3, height), fill)
+            if fill:
+                markup += svg.area(svg.box(x, 0, width + 0.3, height), fill)
             x += width
         return markup
 
@@ -103,7 +107,7 @@ class Paths:
                 if count
             )
             strip = Block(strip.markup + marks, strip.width, strip.height + 14)
-        for other in others:
+        for other in others:  # only for its track
             self._with_arcs(other, strip, 22, panel.key)
         return self._with_arcs(panel, strip, 22, panel.key)[0]
 
@@ -134,9 +138,9 @@ class Paths:
         # A band down from each slot ties the lanes to the strip.
         bands = (
             svg.box(at * self.pitch + 1, strip.height, self.pitch - 2, y - strip.height)
-            for at in range(0, len(self.window) * self.is_roomy, 2)
+            for at in range(0, len(self.window), 2)
         )
-        ground = f"<g opacity='.55'>{svg.area(''.join(bands), 'soft')}</g>" * self.is_roomy
+        ground = f"<g opacity='.55'>{svg.area(''.join(bands), 'soft')}</g>" if self.is_roomy else ""
         whole = Block(ground + markup, strip.width, y).at(self.left, 0)
         return Block(names + whole, self.left + strip.width, y)
 
@@ -169,7 +173,7 @@ class Paths:
             mark = "" if self.is_roomy else f"M{{3}} 0v{height}"
             shapes = ["", *self._played([hop_of(layout, dim) for dim in moving], slots.height)]
             frames = [
-                frame._replace(shape=[(f"{lane}n", mark + arc * self.has_arcs)])
+                frame._replace(shape=[(f"{lane}n", mark + (arc if self.has_arcs else ""))])
                 for frame, arc in zip(frames, shapes, strict=True)
             ]
         markup = slots.markup + arcs.markup + svg.part(f"{lane}n", svg.path("", "ink", 2.5))
@@ -194,9 +198,9 @@ class Paths:
         spans = [(f"{panel.subject.name} hops ", "ink")]
         for dim in reversed(moving):
             spans += [*_hop(panel, dim), ("; " if dim != moving[0] else ".", "ink")]
-        return Words(
-            spans + [(" The first of each is drawn.", "ink")] * (not self._is_plain(panel))
-        )
+        if not self._is_plain(panel):
+            spans.append((" The first of each is drawn.", "ink"))
+        return Words(spans)
 
     def _lit(self, panel: Panel, step: int) -> str:
         """The slot, the hop that reached it, and the other tensors' cells that read it."""
@@ -204,7 +208,8 @@ class Paths:
         place = position - self.window.start
         others = [f"{of.key}.{at}" for of, at in self.readers[position] if of is not panel]
         own = [f"{self.key}.{place}", f"{panel.key}l.{place}"]
-        own += [f"{panel.key}h.{step - 1}"] * self._is_plain(panel)
+        if self._is_plain(panel):
+            own.append(f"{panel.key}h.{step - 1}")
         return " ".join(own + others[:16])
 
     def _inspect(self, position: int) -> Frame:
@@ -213,12 +218,12 @@ class Paths:
         for panel in self.panels:
             name = panel.subject.name
             indices = [[*panel.indices[at]] or "[()]" for of, at in readers if of is panel]
-            more = f" and {len(indices) - 4} more" * (len(indices) > 4)
+            more = f" and {len(indices) - 4} more" if len(indices) > 4 else ""
             listed = ", ".join(f"{name}{index}" for index in indices[:4])
             said.append(listed + more or f"no index of {name}")
         held = f" holds {exact_html(self.values[place])}" if self.values else ""
         return Frame(
-            f"<code>position {position}{held}</code><br>Read by {svg.safe('; '.join(said))}.",
+            f"<code>position {position}{held}</code><br>Read by {safe('; '.join(said))}.",
             " ".join([f"{self.key}.{place}", *(f"{of.key}.{at}" for of, at in readers)]),
         )
 

@@ -64,7 +64,8 @@ def draw_map(panel: Panel, coloured: tuple[int, int] | None) -> tuple[list[Row],
         for at, (x, own) in enumerate(zip([start, *places], widths, strict=True)):
             y = at * _PITCH
             boxes += f"M{x} {y}h{own:.0f}v{_BAR}h-{own:.0f}z"
-            funnels += f"M{x} {y + _BAR}h{own:.0f}L{width} {y + _PITCH}H0z" * (at < len(levels))
+            if at < len(levels):
+                funnels += f"M{x} {y + _BAR}h{own:.0f}L{width} {y + _PITCH}H0z"
         return [(f"{key}f", funnels), (f"{key}b", boxes)]
 
     (_, funnels), (_, boxes) = shapes(xs((0,) * len(layout.shape)))
@@ -107,8 +108,7 @@ def draw_map(panel: Panel, coloured: tuple[int, int] | None) -> tuple[list[Row],
 
 def _levels(layout: Layout) -> list[_Level]:
     """Repeats come first, since they repeat all the rest."""
-    moving = [dim for dim in layout.memory_order if layout.shape[dim] > 1]
-    dims = sorted(moving, key=lambda dim: layout.strides[dim] != 0)
+    dims = sorted(layout.stored_order, key=lambda dim: layout.strides[dim] != 0)
     spans = spans_of(layout, dims)
     return [
         _Level(dim, layout.shape[dim], abs(layout.strides[dim]), spans[at + 1], spans[at])
@@ -122,7 +122,7 @@ def _entries(level: _Level, y: int, width: int, own: float, is_coloured: bool) -
         rows = min(level.size, 4)
         tall = (_BAR + 1.5) / rows
         first = "".join(svg.box(at * pitch, y + at * tall, own, tall - 1.5) for at in range(rows))
-        ground = svg.area(svg.box(0, y, width, _BAR), tone) * bool(level.stride)
+        ground = svg.area(svg.box(0, y, width, _BAR), tone) if level.stride else ""
         return f"<g opacity='.3'>{ground}</g><g opacity='.6'>{svg.area(first, tone)}</g>"
     has_gaps = level.stride > level.entry
     # A gap must show, however narrow. Entries with none between them part by a hairline.

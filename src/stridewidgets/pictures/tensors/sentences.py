@@ -48,7 +48,7 @@ def level_sentence(stride: int, entry: int, itemsize: int) -> str:
 
 def order_sentence(panel: Panel) -> str:
     layout = panel.layout
-    stored = [dim for dim in layout.memory_order if layout.shape[dim] > 1 and layout.strides[dim]]
+    stored = [dim for dim in layout.stored_order if layout.strides[dim]]
     by_index, by_stride = (
         ", ".join(panel.labels[dim] for dim in dims) for dims in (sorted(stored), stored)
     )
@@ -67,7 +67,7 @@ def describe_tensor(panel: Panel) -> str:
         lines.append(f"dims ({', '.join(name or '?' for name in panel.names)})")
     columns = layout.shape[-1] if layout.shape else 1
     if not 0 < layout.numel <= _MOST_ROWS * columns or columns > _MOST_COLUMNS:
-        return "\n".join(filter(None, [*lines, order_sentence(panel) * bool(layout.numel)]))
+        return "\n".join(filter(None, [*lines, order_sentence(panel) if layout.numel else ""]))
     table = []
     for at in range(0, layout.numel, columns):
         row = slice(at, at + columns)
@@ -85,9 +85,12 @@ def describe_strip(panels: Sequence[Panel], window: range) -> str:
     visits = []
     for panel in panels:
         name, reads = panel.subject.name, Counter(panel.positions)
-        whose = f"{name} " * (len(panels) > 1)
+        whose = f"{name} " if len(panels) > 1 else ""
         table.append([f"  {whose}reads", *(str(reads[at] or ".") for at in shown)])
         if path := " -> ".join(map(str, panel.positions[:_MOST_ITEMS])):
-            visits.append(f"  {name} visits {path}{' ...' * (len(panel.positions) > _MOST_ITEMS)}")
-    lines = [line + " ..." * (shown != window) for line in aligned(table, gap=1) if shown]
+            more = " ..." if panel.positions[_MOST_ITEMS:] else ""
+            visits.append(f"  {name} visits {path}{more}")
+    lines = aligned(table, gap=1) if shown else []
+    if shown != window:
+        lines = [f"{line} ..." for line in lines]
     return "\n".join([storage_sentence(panels, window), *lines, *visits])

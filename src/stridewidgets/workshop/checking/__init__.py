@@ -11,7 +11,7 @@ from .storing import store_all
 def check(places: Sequence[Path], store: bool = False) -> bool:
     """Print every fault, with its notebook and its cell. True if there is none."""
     paths = list(dict.fromkeys(path for place in places for path in _notebooks(place)))
-    notebooks = f"{len(paths)} notebook{'s' * (len(paths) > 1)}"
+    notebooks = "1 notebook" if len(paths) == 1 else f"{len(paths)} notebooks"
     outcomes = store_all(paths) if store else compare_all(paths)
     print(f"{'Storing' if store else 'Checking'} {notebooks}.", flush=True)
     failed = []
@@ -19,7 +19,8 @@ def check(places: Sequence[Path], store: bool = False) -> bool:
         for fault in faults:
             first, newline, rest = fault.partition("\n")
             print(f"FAIL {first}{newline}{indent(rest, ' ' * 5)}", flush=True)
-        failed += [path.name] * bool(faults)
+        if faults:
+            failed.append(path.name)
     if not failed:
         print(f"{notebooks} {'stored' if store else 'passed'}.")
         return True

@@ -60,7 +60,8 @@ def _note_difference(item: Any, kind: str, stored: object, now: object) -> None:
     """Only where the two part: pytest's full comparison of two pictures can take minutes."""
     both = [str(stored), str(now)]
     start = max(len(commonprefix(both)) - 40, 0)
-    old, new = (f"{'...' * bool(start)}{text[start : start + 120]!r}" for text in both)
+    dots = "..." if start else ""
+    old, new = (f"{dots}{text[start : start + 120]!r}" for text in both)
     item.comparison_traceback += [f"{kind} stored: {old}", f"{kind} now:    {new}"]
 
 

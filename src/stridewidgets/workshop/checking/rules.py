@@ -7,8 +7,8 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from ...core.outputs import PNG, SVG, WIDGET_VIEW
 from ..cells import cell_name, has_code, is_timed, shows_a_timing, texts
-from ..saving import PNG, SVG, WIDGET_VIEW
 from .links import broken_links
 
 _IGNORE = "nbval-ignore-output"

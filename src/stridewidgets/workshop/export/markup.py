@@ -7,11 +7,11 @@ from typing import Any
 from mistune import HTMLRenderer, create_markdown
 from nbformat import NotebookNode
 
+from ...core.outputs import PNG, SVG, WIDGET_VIEW
 from ..running import COLOUR
-from ..saving import WIDGET_VIEW
 from .embedding import image_address
 
-_IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
+_IMAGES = (SVG, PNG, "image/jpeg", "image/gif")
 _NEEDS_A_KERNEL = (
     '<p class="note">This is a widget that needs Python. '
     '<a href="#run-it">Run the notebook</a> to use it.</p>'
@@ -35,6 +35,8 @@ def cell_html(cell: NotebookNode) -> str:
     if "sw-exercise" in shown and "<form" in shown and _only_blanks(cell.source):
         return f'<div class="cell">{shown}</div>'  # the form asks the same as the code
     code = f'<pre><code class="language-python">{escape(cell.source)}</code></pre>'
+    if cell.metadata.get("jupyter", {}).get("source_hidden"):
+        code = f"<details><summary>Show the code</summary>{code}</details>"
     source = f'<div class="source" data-number="{cell.execution_count}">{code}</div>'
     return f'<div class="cell">{source}{shown}</div>'
 

@@ -82,6 +82,7 @@ THREADS = [
     ("waves.real", "view", "part of each element"),
     ("x[0].unfold(0, 2, 2)", "view", "windows that do not overlap"),
     ("x.expand(np.int64(2), 3, 4)", "view", "stride 0"),
+    ("torch.empty(2).set_(x[1])", "view", "storage of x"),
     ("x.resize_(100)", "copy", "copies 48 bytes"),
     ("torch.from_numpy(array[1]).double().sub_(1)", "view", "changes array too"),
     ("torch.from_numpy(array.copy())", "new", "copied or computed: cannot tell"),

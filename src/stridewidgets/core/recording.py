@@ -137,6 +137,8 @@ class _Recorder(TorchDispatchMode):
         # torch.tensor and from_numpy hand their finished tensor to lift_fresh.
         given = (*args, *kwargs.values()) if kwargs else args
         inputs = [] if primitive.name == "lift_fresh" else self._values(given)
+        if primitive.name == "set_":  # it keeps nothing of the tensor that it is called on
+            del inputs[:1]
         node: Any = torch._C._current_autograd_node()
         sequence = torch._C._autograd._get_sequence_nr()
         number = node and node._sequence_nr()

@@ -154,7 +154,9 @@ def _needs_contiguous(failure: Failure) -> Finding | None:
     if not found:
         remedy = "Pass `tensor.contiguous()`, or `np.ascontiguousarray(array)`."
         reason = "it needs contiguous data. What it was given is gone, so its strides are unknown"
-        return Finding(reason, remedy) if re.search(_DEMANDS, failure.message) else None
+        is_of_data = re.search("(?i)tensor|array|axis|buffer|input|memory|Mat\\b", failure.message)
+        is_demand = is_of_data and re.search(_DEMANDS, failure.message)
+        return Finding(reason, remedy) if is_demand else None
     code, value = found
     is_array = not isinstance(value.dtype, torch.dtype)
     copy = "np.ascontiguousarray(...)" if is_array else ".contiguous()"

@@ -14,7 +14,8 @@ from .evaluating import can_view
 from .tracebacks import Failure, Level
 
 _RETURNS_ITSELF = ("float", "double", "half", "bfloat16", "long", "int", "bool", "cpu", "cuda")
-_LETS_OUT = ("numpy", "data_ptr", "untyped_storage", "setattr")  # to writers that have no mark
+# These write, or hand memory on to what can, and their names have no mark of it.
+_LETS_OUT = ("batch_norm", "instance_norm", "numpy", "data_ptr", "untyped_storage", "setattr")
 # Here a name says whether it writes. Elsewhere in torch, as for `all_reduce`, it does not.
 _OPERATIONS = (
     "torch",
@@ -79,6 +80,8 @@ def _may_write(level: Level, failed: Any, failure: Failure, value: Value | None)
                 return True
             case ast.Call() if reaches(node) and not _only_reads(level, node, reaches):
                 return True
+            case ast.Call(ast.Name() as helper) if reached & _outer_names(level.read(helper)):
+                return True
             case ast.Global() | ast.Nonlocal():
                 return True
         bound = getattr(node, "targets", None) or [getattr(node, "target", None)]
@@ -89,6 +92,12 @@ def _may_write(level: Level, failed: Any, failure: Failure, value: Value | None)
                 return True  # kept where any code can write to it
             reached |= {part.id for part in parts if isinstance(part, ast.Name)}
     return False
+
+
+def _outer_names(function: object) -> set[str]:
+    """The variables that a function can use without being given them."""
+    code = getattr(function, "__code__", None)
+    return {*code.co_names, *code.co_freevars} if code else set()
 
 
 def _can_hold(held: object) -> bool:

@@ -37,7 +37,7 @@ def code_of(value: Value, call: Call | None = None) -> str:
 
 def subject_of(call: Call) -> ast.expr | None:
     """The node of a call's first input. Inside `F.linear(x, w)`, torch may well start with `w`."""
-    if not (call.user and call.is_direct) or call.ops[0].name in ("cat", "stack"):
+    if not (call.user and call.is_direct) or call.ops[0].name in ("cat", "stack", "set_"):
         return None
     is_plain = len(call.inputs) == 1 or len(call.ops) == 1
     return call.user.subject if is_plain or isinstance(call.user.node, ast.Subscript) else None

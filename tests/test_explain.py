@@ -339,3 +339,11 @@ def test_statements_that_share_a_line_of_a_cell_are_quoted_apart(cell):
     assert cell("%explain for i in range(2): x[i].add_(1)").steps[-1].call == "x[i].add_(1)"
     cell("y = x[1:]; y.view(-1)")
     assert cell("%explain").fixes[0].code == "y.reshape(-1)"
+
+
+def test_a_tensor_is_named_by_code_that_a_method_can_follow():
+    import stridewidgets as local
+
+    a = torch.zeros(3, 4).t()
+    explanation = local.explain(a + a)
+    assert "`(a + a).permute(1, 0)` is contiguous" in explanation.notes[0]

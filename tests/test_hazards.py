@@ -377,3 +377,9 @@ def test_a_training_step_has_no_hazard_and_is_not_changed():
     assert (explanation.error, explanation.hazards) == (None, ())
     assert torch.equal(*weights)
     assert len(str(explanation).splitlines()) < 30
+
+
+def test_a_dimension_keeps_its_name_through_a_slice():
+    q = torch.zeros(2, 7, 6)
+    explanation = explain(lambda: (q[:, :5] * 2).reshape(2, 6, 5), {"q": "batch token feature"})
+    assert "pieces of token and feature" in explanation.hazards[0].reason

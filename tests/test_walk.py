@@ -270,6 +270,8 @@ def test_names_come_from_the_call():
     titles = re.findall(r"^(\S.*)  \(", str(sw.walk(x, x + 1, y=x.t(), x=x)), re.M)
     assert titles == ["x", "(x + 1)", "y = x.t()", "x"]
     assert str(sw.walk(*[x])).startswith("tensor  (")
+    walked = next(map(sw.walk, [x]))
+    assert str(walked).startswith("tensor  (")
 
 
 def test_a_name_stays_text():

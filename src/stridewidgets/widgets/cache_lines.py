@@ -1,15 +1,14 @@
 """A model of the memory that reading tensors fetches, and of how much of it they use."""
 
 import operator
-import sys
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.arguments import written_arguments
 from ..core.arrays import Array
 from ..core.cache_model import WARP, Cache, in_reading_order
 from ..core.snapshots import Snapshot
 from ..pictures.cache_lines import Reader, draw_cache_lines
-from .arguments import written_arguments
 from .player import Player
 
 _MOST_TENSORS = 4
@@ -44,7 +43,7 @@ def cache_lines(
         )
     size = _whole("line", (32 if warp else 64) if line is None else line, 256)
     keeps = WARP if warp else _whole("cache", cache, 64)
-    written = written_arguments(sys._getframe(1), len(tensors), list(named))
+    written = written_arguments(cache_lines)
     names = [*(written.get(at, f"tensor{at + 1}") for at in range(len(tensors))), *named]
     snapshots = [Snapshot.of(tensor) for tensor in (*tensors, *named.values())]
     layouts = in_reading_order([snapshot.layout for snapshot in snapshots])

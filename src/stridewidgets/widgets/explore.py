@@ -1,16 +1,15 @@
 """The playground: a tensor that can be changed, with each change played."""
 
-import sys
 from contextlib import suppress
 from typing import Any
 
 import torch
 import traitlets
 
+from ..core.arguments import written_arguments
 from ..core.layout import Layout
 from ..pictures.drawing import draw
 from ..pictures.subject import Subject
-from .arguments import written_arguments
 from .base import asset, standalone, styles
 from .latest import SavedAsItStands
 from .player import Player
@@ -94,4 +93,4 @@ def explore(tensor: torch.Tensor) -> Explorer:
     >>> playground.code.splitlines()[-1]
     'y = y.view(2, 3)'
     """
-    return Explorer(tensor, written_arguments(sys._getframe(1), 1, []).get(0, "tensor"))
+    return Explorer(tensor, written_arguments(explore).get(0, "tensor"))

@@ -1,13 +1,12 @@
 """The animated storage walk."""
 
-import sys
 from typing import Any
 
+from ..core.arguments import written_arguments
 from ..core.arrays import ARRAYS
 from ..pictures.drawing import draw
 from ..pictures.operations import draw_function
 from ..pictures.subject import Subject
-from .arguments import written_arguments
 from .player import Player
 
 _MOST_TENSORS = 8
@@ -38,7 +37,7 @@ def walk(*tensors: Any, **named: Any) -> Player:
         raise TypeError(
             f"walk takes 1 to {_MOST_TENSORS} tensors, as in walk(x, y=x.t()); got {count}"
         )
-    written = written_arguments(sys._getframe(1), len(tensors), list(named))
+    written = written_arguments(walk)
     subjects = []
     for at, tensor in enumerate(tensors):
         code = written.get(at, "")

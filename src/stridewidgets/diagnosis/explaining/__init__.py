@@ -1,12 +1,11 @@
 """Why a tensor has its layout, and why some code views, copies, fails or corrupts."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from ...core.arguments import written_arguments
 from ...core.arrays import ARRAYS, Array
-from ...core.sites import Site
 from .assembly import explain_error, explain_run, explanation_of
 from .one_tensor import explain_tensor
 from .results import Explanation, Fix, Hazard, Step
@@ -34,9 +33,7 @@ def explain(
             'write explain(lambda: f(x), dims={"x": "batch token feature"})'
         )
     if isinstance(subject, ARRAYS):
-        site = Site(sys._getframe(1))
-        node = site.subject if site.called == "explain" else None
-        return explain_tensor(subject, site.brief(node) if node else "tensor")
+        return explain_tensor(subject, written_arguments(explain).get(0, "tensor"))
     if isinstance(subject, Exception):
         return explain_error(subject)
     if not callable(subject):

@@ -73,6 +73,8 @@ THREADS = [
     ("images @ batch", "new", "batch, 6 times over, to broadcast it"),
     ("batch.transpose(0, 1) @ weight", "new", "copies 240 bytes on the way"),
     ("batch.view(3, 5, 2, 2)", "view", "only splits"),
+    ("batch[:, :, :3].view(15, 3)", "view", "one stride can replace"),  # its hops are uneven
+    ("x[:1].t()", "view", "strides are never used"),
     ("x[:, ::2].as_strided((3, 2), (2, 1))", "view", "ignores strides"),
     ("x[:, None].expand(3, 5, 4).reshape(15, 4)", "copy", "each value 5 times"),
     ("torch.empty_strided((4, 1), (1, 9))", "new", "only where the size is 1"),

@@ -121,14 +121,14 @@ def _why_view(call: Call, source: Value, result: Value) -> str:
     if _moving(old) == _moving(new):
         if old.shape == new.shape and old.is_channels_last:
             return "changes the stride of a size-1 dim, by which a convolution picks its format"
-        return "only dimensions of size 1 change, and they never move"
+        return "only dimensions of size 1 change, and their strides are never used"
     if sorted(_moving(old)) == sorted(_moving(new)):
         return "reorders sizes and strides; no value moves"
     if "view" not in names:
         return "new strides over the same storage"
     if cuts(old.shape) <= cuts(new.shape):
         return "only splits dimensions, which always gives a view"
-    return "what it merges is one run, with equal hops, so new strides are enough"
+    return "merges only dimensions that one stride can replace (a run); no value moves"
 
 
 def _why_copy(call: Call, maker: Op, result: Value) -> str:

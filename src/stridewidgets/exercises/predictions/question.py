@@ -112,4 +112,4 @@ def _first_steps(layout: Layout) -> list[str]:
         for dim in dims
         if layout.numel and layout.shape[dim] > 1
     ]
-    return [f"From position {layout.offset}, one hop {'; one '.join(moves)}."] if moves else []
+    return [f"From position {layout.offset}, one move {'; one '.join(moves)}."] if moves else []

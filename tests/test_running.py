@@ -1,11 +1,14 @@
 import atexit
+import os
 from itertools import product
 
+import nbformat
 import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from stridewidgets.workshop import running
+from stridewidgets.workshop.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -52,3 +55,13 @@ def test_leaving_early_stops_every_kernel(tmp_path):
     outcomes.close()
     assert str(error).startswith("a.ipynb: cell [2] (1 / 0) raised ZeroDivisionError")
     assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere kernels use TCP")
+def test_kernels_use_no_port_that_another_could_take(tmp_path):
+    cell = new_code_cell("get_ipython().kernel.parent.transport")
+    notebook = new_notebook(cells=[cell])
+    running.run(notebook, tmp_path)
+    assert cell.outputs[0].data["text/plain"] == "'ipc'"
+    nbformat.write(notebook, tmp_path / "1.ipynb")
+    assert main(["check", str(tmp_path)]) == 0

@@ -14,6 +14,7 @@ from threading import Lock, Semaphore
 from typing import Any
 
 import nbformat
+from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
@@ -39,6 +40,12 @@ def kernel_environment(**variables: str) -> Iterator[dict[str, str]]:
     """With an empty IPython profile, so that one author's start-up files shape no output."""
     with TemporaryDirectory() as profile:
         yield {**os.environ, "IPYTHONDIR": profile, **variables}
+
+
+def own_sockets(environment: Mapping[str, str]) -> dict[str, str]:
+    """A kernel manager's settings. Kernels that start together can pick one TCP port, and die."""
+    files = {"transport": "ipc", "ip": str(Path(environment["IPYTHONDIR"], "kernel"))}
+    return files if os.name == "posix" else {}
 
 
 def run_all(
@@ -106,6 +113,9 @@ class _Client(NotebookClient):
         try:
             with self._turn, kernel_environment(**variables) as environment:
                 self._turn.enter_context(self._turns.take())
+                self.km = AsyncKernelManager(
+                    kernel_name=KERNEL, log=self.log, **own_sockets(environment)
+                )
                 self.execute(cwd=self.path.parent, env=environment)
         except RuntimeError as error:
             return RuntimeError(f"{self.path.name}: {error}")

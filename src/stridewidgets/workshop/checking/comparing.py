@@ -51,6 +51,7 @@ def _nbval(path: Path) -> list[str]:
         report = Path(scratch, "report.xml")
         options = ["-c", os.devnull, "--rootdir=.", "--noconftest", "-p", "no:cacheprovider"]
         options += ["-p", "nbval.plugin", "-p", f"{__package__}.nbval_settings", "--color=no"]
+        options += ["--tb=short"]
         options += [f"--junitxml={report}", f"--only-notebook={path.name}"]
         # -P keeps a module beside the lesson from shadowing one of pytest's.
         pytest = subprocess.run(
@@ -64,4 +65,4 @@ def _nbval(path: Path) -> list[str]:
         found = [f"{path.name}: {r.text}" for r in results if r.tag in ("failure", "error")]
     if pytest.returncode and not found:
         return [f"{path.name}: nbval did not run\n{pytest.stdout}{pytest.stderr}"]
-    return found
+    return [*dict.fromkeys(found)]  # a kernel that cannot start fails every cell alike

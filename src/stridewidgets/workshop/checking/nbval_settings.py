@@ -1,6 +1,8 @@
 """A pytest plug-in: strict nbval, set up to see what Jupyter showed, and to say what differs."""
 
+import os
 from functools import partial
+from importlib import import_module
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..cells import cell_name
-from ..running import CELL_SECONDS, COLOUR, KERNEL
+from ..running import CELL_SECONDS, COLOUR, KERNEL, own_sockets
 from .rules import is_compared
 
 _SHARE_OF_TIME = r"(<|&lt;)?\d+% of the (device )?time"  # all that varies in a copy report
@@ -27,6 +29,8 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 def pytest_configure(config: pytest.Config) -> None:
     config.option.nbval = True
     config.option.nbval_kernel_name = KERNEL
+    nbval: Any = import_module("nbval.kernel")
+    nbval.KernelManager = partial(nbval.KernelManager, **own_sockets(os.environ))
 
 
 def pytest_itemcollected(item: Any) -> None:

@@ -42,9 +42,9 @@ def kernel_environment(**variables: str) -> Iterator[dict[str, str]]:
         yield {**os.environ, "IPYTHONDIR": profile, **variables}
 
 
-def own_sockets(environment: Mapping[str, str]) -> dict[str, str]:
+def own_sockets(folder: str) -> dict[str, str]:
     """A kernel manager's settings. Kernels that start together can pick one TCP port, and die."""
-    files = {"transport": "ipc", "ip": str(Path(environment["IPYTHONDIR"], "kernel"))}
+    files = {"transport": "ipc", "ip": str(Path(folder, "kernel"))}
     return files if os.name == "posix" else {}
 
 
@@ -114,7 +114,7 @@ class _Client(NotebookClient):
             with self._turn, kernel_environment(**variables) as environment:
                 self._turn.enter_context(self._turns.take())
                 self.km = AsyncKernelManager(
-                    kernel_name=KERNEL, log=self.log, **own_sockets(environment)
+                    kernel_name=KERNEL, log=self.log, **own_sockets(environment["IPYTHONDIR"])
                 )
                 self.execute(cwd=self.path.parent, env=environment)
         except RuntimeError as error:

@@ -1,10 +1,10 @@
 """A pytest plug-in: strict nbval, set up to see what Jupyter showed, and to say what differs."""
 
-import os
 from functools import partial
 from importlib import import_module
 from os.path import commonprefix
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
@@ -30,7 +30,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.option.nbval = True
     config.option.nbval_kernel_name = KERNEL
     nbval: Any = import_module("nbval.kernel")
-    nbval.KernelManager = partial(nbval.KernelManager, **own_sockets(os.environ))
+    scratch = TemporaryDirectory()
+    config.add_cleanup(scratch.cleanup)
+    nbval.KernelManager = partial(nbval.KernelManager, **own_sockets(scratch.name))
 
 
 def pytest_itemcollected(item: Any) -> None:

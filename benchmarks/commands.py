@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -74,6 +75,8 @@ def main() -> None:
         row(f"`stridewidgets {command}`", f"{typical(['stridewidgets', command]):.2f} s")
     seconds = command_seconds(["stridewidgets", "export", "site"])
     row("`stridewidgets export`, which runs every lesson", f"{seconds:.0f} s")
+    seconds = command_seconds(["stridewidgets", "check", str(Path("notebooks").resolve())])
+    row("`stridewidgets check` of the course", f"{seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -109,7 +109,18 @@ def main() -> None:
         beside_peers(*case)
 
     trillion = torch.empty(10**4, 10**4, 10**4, device="meta").permute(2, 0, 1)
+    small, square = torch.arange(35).view(5, 7), torch.zeros(3000, 3000)
     for name, call in [
+        ("a copy played, 35 elements", lambda: shown(sw.walk(lambda: small.t().contiguous()))),
+        ("a refused view played", lambda: shown(sw.walk(lambda: small.t().view(-1)))),
+        ("a view of the large tensor played", lambda: shown(sw.walk(lambda: big.mT[1:]))),
+        ("`cache_lines` of two (5, 7)", lambda: shown(sw.cache_lines(small, small.clone()))),
+        ("`cache_lines` of two (3000, 3000)", lambda: shown(sw.cache_lines(square, square.t()))),
+        (
+            "`cache_lines` of a column, by warps",
+            lambda: shown(sw.cache_lines(big[..., 0], warp=True)),
+        ),
+        ("`progress` of the whole course", lambda: str(sw.progress("notebooks"))),
         ("walk of a trillion elements", lambda: shown(sw.walk(trillion))),
         ("`to_html` of the large walk", lambda: sw.walk(big).to_html()),
         ("`explore` of the large tensor", lambda: shown(sw.explore(big))),

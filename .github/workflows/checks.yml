@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11", "3.13"]
-        torch: ["2.11", "2.13", "2.14"]
+        torch: ["2.11", "2.13", "2.16"]
     env:
       TORCH_VERSION: ${{ matrix.torch }}.*
     steps:

@@ -15,7 +15,7 @@ from .frames import Line, owner_of
 ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript  # need no brackets before . or [
 _STEPS = ast.stmt | ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.UnaryOp | ast.Compare
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
-_LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def compiled(expression: str) -> CodeType:
@@ -110,7 +110,7 @@ class Site:
 
     @cached_property
     def in_loop(self) -> bool:
-        return any(isinstance(each, _LOOPS) for each in ancestors(self.node))
+        return any(isinstance(each, LOOPS) for each in ancestors(self.node))
 
 
 def _node_at(statements: Any, code: CodeType, instruction: int) -> Any:

@@ -181,7 +181,7 @@ class Call:
 
     @property
     def source(self) -> Value | None:
-        return self.inputs[0] if self.inputs else None
+        return next(iter(self.inputs), None)
 
     @property
     def writes(self) -> list[Op]:

@@ -90,13 +90,13 @@ def _write_to_expanded(failure: Failure) -> Finding:
         f"dim {layout.broadcast_dims[0]} of the target has stride 0, as `expand` gives, so "
         f"{layout.numel:,} values would have to fit in {counted(layout.slots_read or 1, 'slot')}"
     )
-    *_, origin = (value for value in found[1].lineage() if value.layout.broadcast_dims)
     if parameter := _parameter(failure, found[1]):
         remedy = (
             f"The target is the parameter `{parameter}`. Give it slots of its own where it is "
             "made: `nn.Parameter(x.expand(...).clone())`."
         )
         return Finding(reason, remedy, tensor=(parameter, found[1]))
+    *_, origin = (value for value in found[1].lineage() if value.layout.broadcast_dims)
     culprit, note = _blame(failure, origin)
     return Finding(reason, remedy, [note], culprit, found)
 

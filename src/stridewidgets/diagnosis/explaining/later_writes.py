@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...core.arrays import ARRAYS
-from ...core.sites import ancestors, scope_of
+from ...core.sites import LOOPS, ancestors, scope_of
 from ...core.trace import Value
 from .evaluating import can_view
 from .tracebacks import Failure, Level
@@ -24,7 +24,6 @@ _OPERATIONS = (
     "torch.functional",
     "torch.nn.functional",
 )
-_LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def is_only_read(failure: Failure, value: Value | None) -> bool:
@@ -109,7 +108,7 @@ def _later(failed: Any) -> Iterator[ast.AST]:
     scope, own = scope_of(failed), {*ast.walk(failed)}
     start = failed.end_lineno, failed.end_col_offset
     for above in takewhile(lambda node: node is not scope, ancestors(failed)):
-        if isinstance(above, _LOOPS | ast.Assign | ast.AugAssign):
+        if isinstance(above, LOOPS | ast.Assign | ast.AugAssign):
             start = above.lineno, above.col_offset
     nodes: list[Any] = [node for node in ast.walk(scope) if hasattr(node, "lineno")]
     nodes.sort(key=lambda node: (node.lineno, node.col_offset))

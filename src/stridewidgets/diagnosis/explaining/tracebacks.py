@@ -124,9 +124,10 @@ class Failure:
 
     def _recorded(self, value: Value) -> Value:
         """A view that was taken again from the source has no history, but the run's own has."""
+        if value.op or value.name:
+            return value
         made = (each for op in reversed(self.ops) for each in op.outputs)
-        is_unknown = not (value.op or value.name)
-        return next((each for each in made if is_unknown and each.slots == value.slots), value)
+        return next((each for each in made if each.slots == value.slots), value)
 
     def variable_for(self, value: Value) -> tuple[str, Any] | None:
         """The user's variable or parameter that lies in the same memory, with its code."""
